@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.22)
+project(ft-seq2seq VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FT_CUDA "Build the CUDA module and its simulator if a toolkit is found" ON)
+option(FT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(FT_WERROR "Treat compiler warnings as errors" OFF)
+option(BUILD_TESTING "Build the tests" ON)
+
+include(cmake/Compiler.cmake)
+include(cmake/Cuda.cmake)
+find_package(PkgConfig REQUIRED)
+
+# Programs and the CUDA module lie side by side at the top of the build folder.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Adds the folders that exist yet.
+function(ft_add_folders)
+  foreach(folder IN LISTS ARGN)
+    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endfunction()
+
+ft_add_folders(kernels/cpu kernels/cuda lib cli)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,342 @@
+/* Everything that lib/ knows of a device.
+ *
+ * The table is shaped for a GPU. Pointers are device addresses: the host may offset them but never
+ * reads through them. Operations are queued on the compute stream and return at once; their
+ * argument structs are host memory and may be reused as soon as the call returns.
+ *
+ * Rules that every backend keeps:
+ *  - No operation allocates device memory. What it needs beyond its arguments comes from the
+ *    scratch block, whose contents mean nothing between operations.
+ *  - Sums have a fixed order, which depends on the shapes and the hardware alone.
+ *  - Arithmetic is fp32 or better. bf16 is a storage type, rounded to nearest even.
+ *  - Failures are sticky: after the first one operations do nothing, and `failure` tells why.
+ *  - Buffers do not overlap, except where a field says that they may.
+ *  - Any shape works. Rows that start on 16-byte boundaries are the case to make fast.
+ *
+ * tests/ops/ holds the cases that a backend must pass. */
+#ifndef FT_KERNELS_BACKEND_H
+#define FT_KERNELS_BACKEND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "dropout.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Raised with every change to this file, so that a stale module is refused instead of misread. */
+enum { FT_BACKEND_VERSION = 1 };
+
+/* ---- Operands ------------------------------------------------------------------------------ */
+
+typedef enum { FT_F32, FT_BF16 } ft_dtype;
+
+static inline size_t ft_dtype_bytes(ft_dtype type) {
+    return type == FT_BF16 ? 2 : 4;
+}
+
+/* A row-major view. An optional matrix is absent when `data` is NULL. Only the operands of
+ * matmul, attention and cross_entropy may have a stride other than `columns`. */
+typedef struct {
+    void *data;
+    ft_dtype type;
+    int64_t rows, columns;
+    int64_t stride; /* elements from one row to the next */
+} ft_matrix;
+
+/* Sequences laid end to end: sequence s is rows [offsets[s], offsets[s + 1]), and none is empty.
+ * Rows from `tokens` on are filler, there to bring the row count into the backend's fixed set. */
+typedef struct {
+    const int32_t *offsets; /* [sequences + 1] */
+    int32_t sequences;
+    int32_t tokens;  /* offsets[sequences] */
+    int32_t longest; /* the longest sequence */
+} ft_packing;
+
+/* Which table row each output row takes, with the inverse map for a gradient without atomics:
+ * group g is the output rows order[starts[g] .. starts[g + 1]), ascending, which share one id. */
+typedef struct {
+    const int32_t *ids;    /* [rows]; negative for filler, which is in no group */
+    const int32_t *order;  /* [starts[groups]] */
+    const int32_t *starts; /* [groups + 1] */
+    int32_t groups;
+} ft_lookup;
+
+/* ---- Operations ---------------------------------------------------------------------------- */
+
+/* c = alpha * op(a) op(b), plus c if `accumulate`. a and b have one type; c has that type or fp32.
+ * At most one operand is transposed, and no dimension is zero. */
+typedef struct {
+    ft_matrix a, b, c;
+    bool transpose_a, transpose_b;
+    bool accumulate;
+    float alpha;
+} ft_matmul;
+
+/* Forward:  rows[r] = table[ids[r]], or zero for filler. Both have one type.
+ * Backward: table[ids[r]] += rows[r], where both hold gradients and the table is fp32. */
+typedef struct {
+    ft_matrix table; /* [entries, width] */
+    ft_matrix rows;  /* [rows, width] */
+    ft_lookup lookup;
+} ft_embed;
+
+/* Closes one sublayer and opens the next:
+ *     sum    = residual + dropout(branch)
+ *     normed = weight * sum / sqrt(mean(sum^2) + epsilon)
+ * Without a residual the sum is dropout(branch). Without a branch nothing is added, and `sum` is
+ * absent. `normed` is the same function of the sum, bit for bit, in all three forms. */
+typedef struct {
+    ft_matrix residual; /* fp32 [rows, width] */
+    ft_matrix branch;   /* the type of `normed` */
+    ft_dropout dropout;
+    ft_matrix sum;       /* fp32; may be `residual` */
+    const float *weight; /* [width] */
+    float epsilon;
+    ft_matrix normed; /* may be `branch` */
+} ft_norm;
+
+/*     sum_gradient    = the gradient through the norm, plus sum_gradient if `accumulate`
+ *     branch_gradient = dropout(sum_gradient)
+ * `normed` arrives as the gradient of the norm's output and leaves as that output, which the next
+ * weight gradient needs and which therefore never has to be kept. */
+typedef struct {
+    ft_matrix sum; /* fp32 [rows, width] */
+    const float *weight;
+    float epsilon;
+    ft_matrix normed;
+    ft_matrix sum_gradient; /* fp32 */
+    bool accumulate;
+    float *weight_gradient; /* [width], added to; NULL for a frozen weight */
+    ft_dropout dropout;
+    ft_matrix branch_gradient; /* the type of `normed` */
+} ft_norm_backward;
+
+typedef enum { FT_RELU, FT_GELU_TANH, FT_GELU_ERF, FT_SILU } ft_nonlinearity;
+
+/* Forward:  output = dropout(f(hidden)), or gated, dropout(f(left half) * right half).
+ * Backward: `output` arrives as its gradient and leaves as the forward result;
+ *           `hidden` arrives as in the forward pass and leaves as its gradient. */
+typedef struct {
+    ft_nonlinearity function;
+    bool gated;
+    ft_matrix hidden; /* [rows, width], or [rows, 2 * width] if gated */
+    ft_matrix output; /* [rows, width], of the same type */
+    ft_dropout dropout;
+} ft_activation;
+
+/* output = dropout(input), in the type of `output`. With no dropout this converts or copies.
+ * They may be one matrix. */
+typedef struct {
+    ft_matrix input, output;
+    ft_dropout dropout;
+} ft_cast;
+
+enum {
+    FT_MAX_HEAD_SIZE = 256,
+    FT_MAX_BIAS_REACH = 1024,
+};
+
+/* For each sequence and head, with i and j counted from the start of the sequence:
+ *     score[i][j] = query[i] . key[j] + bias[clamp(j - i, -reach, reach) + reach][head]
+ *     context[i]  = sum over j of dropout(softmax(score[i]))[j] * value[j]
+ * Scores are not scaled and never stored. Head h is columns [h * head_size, (h + 1) * head_size).
+ * The mask's row is the query's, and its column is j. Filler rows of every result are set to zero,
+ * and those of every input are never used. All matrices have one type. */
+typedef struct {
+    int32_t heads, head_size;
+    ft_packing queries, keys; /* as many sequences in each */
+    bool causal;              /* j <= i only; the two packings are then the same */
+    ft_matrix query, key, value;
+    const float *bias; /* [2 * reach + 1, heads], or NULL */
+    int32_t reach;
+    ft_dropout dropout;
+    ft_matrix context;
+    float *log_sums; /* [heads, query.rows]: ln of each softmax denominator; filler is undefined */
+} ft_attention;
+
+typedef struct {
+    ft_attention forward; /* with `context` and `log_sums` as the forward pass left them */
+    ft_matrix context_gradient;
+    ft_matrix query_gradient, key_gradient, value_gradient;
+    float *bias_gradient; /* shaped as the bias, added to; NULL if there is none or it is frozen */
+} ft_attention_backward;
+
+/* With p = softmax(logits[r]), over the rows whose label is not negative:
+ *     *loss_sum  += -(1 - smoothing) * ln p[label] - smoothing * mean(ln p)
+ *     gradient[r] = gradient_scale * (p - (1 - smoothing) * one_hot(label) - smoothing / columns)
+ * Other rows get a zero gradient. A logit that is NaN or +inf makes the sum non-finite. */
+typedef struct {
+    ft_matrix logits;      /* fp32 [rows, vocabulary] */
+    const int32_t *labels; /* [rows] */
+    float smoothing;
+    float gradient_scale;
+    ft_matrix gradient; /* optional; may be `logits` */
+    double *loss_sum;
+} ft_cross_entropy;
+
+/* One parameter tensor in an update. A vector has `rows` 0 and `columns` elements. */
+typedef struct {
+    int64_t rows, columns;
+    float *weights;
+    void *working_copy; /* bf16, rewritten from the new weights; or NULL */
+    const float *gradient;
+    /* AdamW: the two moments, shaped as the weights.
+     * Adafactor: [rows] and [columns] mean squares; a vector has only the second. */
+    float *state[2];
+    float weight_decay;
+} ft_trained_tensor;
+
+/* Both optimizers start from g = gradient_scale * gradient, and end with
+ *     weights = weights * (1 - learning_rate * weight_decay) - learning_rate * u
+ * AdamW:     m, v = running means of g and g^2, by beta1 and beta2
+ *            u = m / (1 - beta1^step) / (sqrt(v / (1 - beta2^step)) + epsilon)
+ * Adafactor: R, C = running row and column means of g^2 + 1e-30, by 1 - step^-0.8
+ *            u = g / sqrt(R[i] / mean(R)) / sqrt(C[j]), divided by max(1, rms(u))
+ *            for a vector, u = g / sqrt(C[j]) with C the running g^2 + 1e-30, divided likewise */
+typedef struct {
+    const ft_trained_tensor *tensors; /* host memory */
+    int32_t count;
+    int64_t step; /* 1 for the first update */
+    float gradient_scale;
+    double learning_rate;
+    double beta1, beta2, epsilon; /* AdamW only */
+} ft_update;
+
+/* ---- What a plan needs to know, with no device present ------------------------------------- */
+
+/* Upper bounds on the operands of a run. */
+typedef struct {
+    int64_t rows;      /* of any activation */
+    int32_t sequences; /* in a packing */
+    int32_t longest;   /* sequence */
+    int32_t heads, head_size, reach;
+    int64_t norm_width;
+    int64_t tensor_rows, tensor_columns; /* of any parameter tensor, each taken separately */
+} ft_limits;
+
+typedef struct ft_traits ft_traits;
+struct ft_traits {
+    int32_t arch;    /* CUDA: 86 for sm_86 */
+    int32_t threads; /* CPU */
+    bool has_bf16;
+    bool is_host;            /* device memory is the process's own, and queued means done */
+    size_t logits_bytes;     /* fp32 logits to compute at a time */
+    size_t runtime_bytes;    /* estimate of what the backend takes outside the arena */
+    size_t collective_bytes; /* estimate of what talking to other ranks adds to that */
+    int32_t half_speed_rows; /* a product with this few rows runs at half the best rate */
+    /* The least row count in the backend's fixed set that holds `rows`. Powers of two from 64 up
+     * are in the set. */
+    int64_t (*round_rows)(int64_t rows);
+    /* Never decreases when a limit grows. */
+    size_t (*scratch_bytes)(const ft_traits *traits, const ft_limits *limits);
+};
+
+/* Plain C, part of the library whether or not the backend is. 0 threads: all that may be used. */
+ft_traits ft_cpu_traits(int32_t threads);
+ft_traits ft_cuda_traits(int32_t arch);
+
+/* ---- The device ---------------------------------------------------------------------------- */
+
+typedef struct ft_device ft_device;
+typedef struct ft_event ft_event;
+
+typedef enum { FT_STREAM_COMPUTE, FT_STREAM_TRANSFER, FT_STREAM_COUNT } ft_stream;
+typedef enum { FT_HOST_TO_DEVICE, FT_DEVICE_TO_HOST, FT_DEVICE_TO_DEVICE } ft_direction;
+
+typedef struct {
+    int32_t ordinal; /* CUDA: among the visible GPUs */
+    bool tf32;       /* CUDA: fp32 products may round their operands to TF32 */
+    int32_t threads; /* CPU: 0 for all that the process may use */
+} ft_device_options;
+
+typedef enum {
+    FT_DEVICE_OPEN,
+    FT_DEVICE_ABSENT,  /* no driver, or no such hardware */
+    FT_DEVICE_UNUSABLE /* present, and the message says what is wrong and what to do */
+} ft_open_result;
+
+typedef struct {
+    char name[128]; /* "NVIDIA A100-SXM4-40GB (sm_80)", "2 CPU threads (AVX2)" */
+    ft_traits traits;
+} ft_device_info;
+
+/* As the driver or the operating system sees it, never from counters of our own. */
+typedef struct {
+    size_t free_bytes;      /* what this process could still take */
+    size_t used_bytes;      /* what it holds now, the runtime's share included */
+    size_t peak_used_bytes; /* the most that it has been seen to hold */
+    char occupants[256];    /* other processes there: "python (pid 4121) 9.2 GiB", or empty */
+} ft_device_memory;
+
+typedef struct {
+    int32_t version; /* FT_BACKEND_VERSION */
+
+    ft_open_result (*open)(const ft_device_options *options, ft_device **device,
+                           ft_device_info *info, char *message, size_t message_size);
+    void (*close)(ft_device *device);
+    /* NULL, or the first failure so far. Work still queued may yet fail. */
+    const char *(*failure)(ft_device *device);
+    void (*query_memory)(ft_device *device, ft_device_memory *memory);
+
+    /* Blocks are 256-byte aligned, uninitialised and really there: using one cannot fail later.
+     * NULL means that there is no room, and is not a sticky failure. Releasing waits for queued
+     * work. Pinned blocks are host memory that copies can use without waiting. */
+    void *(*allocate)(ft_device *device, size_t bytes);
+    void (*release)(ft_device *device, void *block);
+    void *(*allocate_pinned)(ft_device *device, size_t bytes);
+    void (*release_pinned)(ft_device *device, void *block);
+    /* At least traits.scratch_bytes for the operations that follow; too little is a failure. */
+    void (*set_scratch)(ft_device *device, void *scratch, size_t bytes);
+
+    /* Optional. Makes the runtime take now whatever it would take on the first product of this
+     * shape, with 256-byte aligned operands; the data pointers are ignored. It needs no scratch,
+     * and may allocate for a moment. `open` does the same for all other operations. */
+    void (*warm_matmul)(ft_device *device, const ft_matmul *shape);
+
+    /* Host memory in a copy is pinned, and is in use until the stream gets there. */
+    void (*copy)(ft_device *device, ft_stream stream, ft_direction direction, void *to,
+                 const void *from, size_t bytes);
+    void (*fill)(ft_device *device, void *to, uint8_t byte, size_t bytes);
+    ft_event *(*create_event)(ft_device *device);
+    void (*destroy_event)(ft_device *device, ft_event *event);
+    void (*record_event)(ft_device *device, ft_stream stream, ft_event *event);
+    void (*await_event)(ft_device *device, ft_stream stream, ft_event *event);
+    /* The one call that makes the host wait: for everything queued on the stream. */
+    void (*synchronize)(ft_device *device, ft_stream stream);
+
+    /* Optional. Names a phase for a profiler; phases nest. */
+    void (*begin_phase)(ft_device *device, const char *name);
+    void (*end_phase)(ft_device *device);
+
+    void (*matmul)(ft_device *device, const ft_matmul *op);
+    void (*embed)(ft_device *device, const ft_embed *op);
+    void (*embed_backward)(ft_device *device, const ft_embed *op);
+    void (*norm)(ft_device *device, const ft_norm *op);
+    void (*norm_backward)(ft_device *device, const ft_norm_backward *op);
+    void (*activation)(ft_device *device, const ft_activation *op);
+    void (*activation_backward)(ft_device *device, const ft_activation *op);
+    void (*cast)(ft_device *device, const ft_cast *op);
+    void (*attention)(ft_device *device, const ft_attention *op);
+    void (*attention_backward)(ft_device *device, const ft_attention_backward *op);
+    void (*cross_entropy)(ft_device *device, const ft_cross_entropy *op);
+    /* *sum += the squares of values[0 .. count); NaN and infinity carry through. */
+    void (*sum_squares)(ft_device *device, const float *values, int64_t count, double *sum);
+    void (*adamw)(ft_device *device, const ft_update *op);
+    void (*adafactor)(ft_device *device, const ft_update *op);
+} ft_backend;
+
+const ft_backend *ft_cpu_backend(void);
+
+/* The one symbol that the CUDA module exports. */
+#define FT_CUDA_MODULE "libft_seq2seq_cuda.so"
+const ft_backend *ft_cuda_backend(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,8 @@
+# One static library per folder. Each links only folders listed before it.
+
+function(ft_add_library name)
+  add_library(ft_${name} STATIC ${ARGN})
+  target_include_directories(ft_${name} PUBLIC ${PROJECT_SOURCE_DIR}/lib ${PROJECT_SOURCE_DIR}/kernels)
+endfunction()
+
+ft_add_folders(base config device text weights model plan train)

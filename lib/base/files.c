@@ -1,0 +1,154 @@
+#include "base/files.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/units.h"
+
+ft_status ft_path_format(ft_path *path, ft_error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vsnprintf(path->text, sizeof path->text, format, arguments);
+    va_end(arguments);
+    if (length < 0 || (size_t)length >= sizeof path->text) {
+        return FT_FAIL(error, FT_BAD_INPUT, "the path %.80s... is too long; use a shorter one",
+                       path->text);
+    }
+    return FT_OK;
+}
+
+bool ft_is_file(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+bool ft_is_directory(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+ft_status ft_make_directory(const char *path, ft_error *error) {
+    ft_path partial;
+    FT_TRY(ft_path_format(&partial, error, "%s/", path));
+    for (char *end = strchr(partial.text + 1, '/'); end != NULL; end = strchr(end + 1, '/')) {
+        *end = '\0';
+        if (mkdir(partial.text, 0777) != 0) {
+            const int cause = errno;
+            if (!ft_is_directory(partial.text)) {
+                return FT_FAIL(error, FT_BAD_INPUT,
+                               "cannot create the folder %s: %s; choose a place that you can "
+                               "write to",
+                               partial.text,
+                               cause == EEXIST ? "a file has that name" : strerror(cause));
+            }
+        }
+        *end = '/';
+    }
+    return FT_OK;
+}
+
+ft_status ft_open_input(const char *path, FILE **file, ft_error *error) {
+    if (ft_is_directory(path)) {
+        return FT_FAIL(error, FT_BAD_INPUT, "%s is a folder; name a file instead", path);
+    }
+    *file = fopen(path, "rbe");
+    if (*file == NULL) {
+        return FT_FAIL(error, FT_BAD_INPUT, "cannot open %s: %s; check the %s", path,
+                       strerror(errno), errno == EACCES ? "file's permissions" : "path");
+    }
+    return FT_OK;
+}
+
+/* Reads to the end rather than by size, so that pipes work. */
+static ft_status read_stream(FILE *file, const char *path, size_t size_limit, char **bytes,
+                             size_t *size, ft_error *error) {
+    for (size_t capacity = 64 * FT_KIB;; capacity *= 2) {
+        char *grown = realloc(*bytes, capacity);
+        if (grown == NULL) {
+            return FT_OUT_OF_MEMORY(error);
+        }
+        *bytes = grown;
+        *size += fread(grown + *size, 1, capacity - 1 - *size, file);
+        grown[*size] = '\0';
+        if (ferror(file)) {
+            return FT_FAIL(error, FT_FAILED, "cannot read %s: %s", path, strerror(errno));
+        }
+        if (*size > size_limit) {
+            return FT_FAIL(error, FT_BAD_INPUT,
+                           "%s is larger than %s, the limit for this kind of file; check that it "
+                           "is the right one",
+                           path, ft_bytes_label(size_limit).text);
+        }
+        if (feof(file)) {
+            return FT_OK;
+        }
+    }
+}
+
+ft_status ft_read_file(const char *path, size_t size_limit, char **bytes, size_t *size,
+                       ft_error *error) {
+    FILE *file = NULL;
+    *bytes = NULL;
+    *size = 0;
+    FT_TRY(ft_open_input(path, &file, error));
+    const ft_status status = read_stream(file, path, size_limit, bytes, size, error);
+    fclose(file);
+    if (status != FT_OK) {
+        free(*bytes);
+        *bytes = NULL;
+    }
+    return status;
+}
+
+static ft_status write_failure(const char *path, int cause, ft_error *error) {
+    return FT_FAIL(error, FT_FAILED, "cannot write %s: %s; %s", path, strerror(cause),
+                   cause == ENOSPC || cause == EDQUOT ? "free some disk space"
+                                                      : "choose a place that you can write to");
+}
+
+ft_status ft_output_open(ft_output *output, const char *path, ft_error *error) {
+    output->stream = NULL;
+    FT_TRY(ft_path_format(&output->path, error, "%s", path));
+    FT_TRY(ft_path_format(&output->temporary, error, "%s.%ld.partial", path, (long)getpid()));
+    output->stream = fopen(output->temporary.text, "wbe");
+    return output->stream == NULL ? write_failure(path, errno, error) : FT_OK;
+}
+
+ft_status ft_output_commit(ft_output *output, ft_error *error) {
+    FILE *stream = output->stream;
+    output->stream = NULL;
+    int cause = 0;
+    if (fflush(stream) != 0 || ferror(stream) || fsync(fileno(stream)) != 0) {
+        cause = errno != 0 ? errno : EIO;
+    }
+    if (fclose(stream) != 0 && cause == 0) {
+        cause = errno;
+    }
+    if (cause == 0 && rename(output->temporary.text, output->path.text) != 0) {
+        cause = errno;
+    }
+    if (cause != 0) {
+        unlink(output->temporary.text);
+        return write_failure(output->path.text, cause, error);
+    }
+    return FT_OK;
+}
+
+void ft_output_discard(ft_output *output) {
+    if (output->stream != NULL) {
+        fclose(output->stream);
+        output->stream = NULL;
+        unlink(output->temporary.text);
+    }
+}
+
+ft_status ft_write_file(const char *path, const void *bytes, size_t size, ft_error *error) {
+    ft_output output;
+    FT_TRY(ft_output_open(&output, path, error));
+    fwrite(bytes, 1, size, output.stream);
+    return ft_output_commit(&output, error);
+}

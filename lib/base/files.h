@@ -1,0 +1,46 @@
+/* Paths, whole-file reads, and the one way that files are written. */
+#ifndef FT_BASE_FILES_H
+#define FT_BASE_FILES_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+typedef struct {
+    char text[PATH_MAX];
+} ft_path;
+
+/* Fails if the result is too long to be a path. */
+ft_status ft_path_format(ft_path *path, ft_error *error, const char *format, ...) FT_PRINTF(3);
+
+bool ft_is_file(const char *path);
+bool ft_is_directory(const char *path);
+
+/* With its parents; one that exists is fine. */
+ft_status ft_make_directory(const char *path, ft_error *error);
+
+/* Opens a file that the user named; a missing or unreadable one is bad input. */
+ft_status ft_open_input(const char *path, FILE **file, ft_error *error);
+
+/* The caller frees *bytes, which ends with a NUL that *size does not count. */
+ft_status ft_read_file(const char *path, size_t size_limit, char **bytes, size_t *size,
+                       ft_error *error);
+
+/* A file that appears whole or not at all: it is written aside, synced and renamed. Write to
+ * `stream` without checking; ft_output_commit reports the first failure. */
+typedef struct {
+    FILE *stream;
+    ft_path path, temporary;
+} ft_output;
+
+ft_status ft_output_open(ft_output *output, const char *path, ft_error *error);
+ft_status ft_output_commit(ft_output *output, ft_error *error);
+/* Leaves the destination as it was. Does nothing after a commit or a failed open. */
+void ft_output_discard(ft_output *output);
+
+ft_status ft_write_file(const char *path, const void *bytes, size_t size, ft_error *error);
+
+#endif

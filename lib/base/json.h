@@ -1,0 +1,25 @@
+/* Strict JSON through json-c, with errors that point at the place. Release with json_object_put. */
+#ifndef FT_BASE_JSON_H
+#define FT_BASE_JSON_H
+
+#include <json-c/json.h>
+
+#include "base/error.h"
+
+/* Parses exactly one value; JSON's null gives NULL. Messages call the text `name` and count lines
+ * from `first_line`. */
+ft_status ft_json_parse(const char *text, size_t size, const char *name, long first_line,
+                        json_object **value, ft_error *error);
+
+/* Reads a file that holds one object. A UTF-8 byte-order mark is skipped. */
+ft_status ft_json_read_object(const char *path, json_object **object, ft_error *error);
+
+ft_status ft_json_write(const char *path, json_object *value, ft_error *error);
+
+/* A number in the fewest digits that read back exactly; null if it is not finite. */
+json_object *ft_json_number(double value);
+
+/* "a string", "a list" and so on, for messages. */
+const char *ft_json_kind(const json_object *value);
+
+#endif

@@ -1,0 +1,17 @@
+/* Building messages in fixed buffers. */
+#ifndef FT_BASE_TEXT_H
+#define FT_BASE_TEXT_H
+
+#include <stddef.h>
+
+#include "base/error.h"
+
+/* Adds to the string in buffer[0 .. size), cutting off what does not fit. */
+void ft_append(char *buffer, size_t size, const char *format, ...) FT_PRINTF(3);
+
+/* "" for one, "s" otherwise. */
+static inline const char *ft_plural(long long count) {
+    return count == 1 ? "" : "s";
+}
+
+#endif

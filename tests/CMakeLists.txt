@@ -1,0 +1,23 @@
+pkg_check_modules(CUNIT REQUIRED IMPORTED_TARGET GLOBAL cunit)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+add_library(test_support STATIC support/test.c)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support PUBLIC FT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC ft_base PkgConfig::CUNIT)
+
+# ft_register_test(NAME COMMAND...) runs a command under ctest; status 77 means skipped.
+function(ft_register_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
+# ft_add_test(NAME [SOURCES more.c...] [LIBRARIES ...]) builds test_NAME.c and registers it.
+function(ft_add_test name)
+  cmake_parse_arguments(test "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(test_${name} test_${name}.c ${test_SOURCES})
+  target_link_libraries(test_${name} PRIVATE test_support ${test_LIBRARIES})
+  ft_register_test(${name} test_${name})
+endfunction()
+
+ft_add_folders(base config text weights gpusim ops cpu device model plan train cuda)

@@ -1,0 +1,1 @@
+ft_add_test(base)
