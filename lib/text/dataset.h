@@ -1,0 +1,70 @@
+/* Pairs of source and target text, held as ids. Files are streamed: the text is not kept. */
+#ifndef FT_TEXT_DATASET_H
+#define FT_TEXT_DATASET_H
+
+#include "text/tokenizer.h"
+
+/* Row r is ids[offsets[r] .. offsets[r + 1]): never empty, and its last id is EOS. */
+typedef struct {
+    int32_t *ids;
+    size_t *offsets; /* [rows + 1] */
+    size_t total;    /* ids in all rows */
+    int longest;     /* ids in the longest row */
+    size_t cut_rows; /* rows that the length limit shortened */
+} ft_sequences;
+
+typedef struct {
+    size_t rows; /* at least 1 */
+    ft_sequences source, target;
+} ft_dataset;
+
+static inline const int32_t *ft_sequence_ids(const ft_sequences *sequences, size_t row) {
+    return sequences->ids + sequences->offsets[row];
+}
+
+static inline int ft_sequence_length(const ft_sequences *sequences, size_t row) {
+    return (int)(sequences->offsets[row + 1] - sequences->offsets[row]);
+}
+
+typedef struct {
+    const char *path;
+    const char *source_column, *target_column; /* NULL or empty: guessed from the usual names */
+    const char *source_prefix;                 /* may be NULL */
+    int max_source_length, max_target_length;  /* in ids, EOS included; 0: no limit */
+    size_t max_rows;                           /* the first so many; 0: all */
+} ft_dataset_options;
+
+/* Warns once if characters become the unknown token. On failure there is nothing to free. */
+ft_status ft_dataset_load(const ft_dataset_options *options, const ft_tokenizer *tokenizer,
+                          const ft_log *log, ft_dataset *dataset, ft_error *error);
+
+/* `rows` rows of exactly these lengths: seeded random ids in [3, vocab_size), then EOS. */
+ft_status ft_dataset_synthetic(size_t rows, int source_length, int target_length, int vocab_size,
+                               uint64_t seed, ft_dataset *dataset, ft_error *error);
+
+/* Accepts a zeroed dataset, and leaves one. */
+void ft_dataset_free(ft_dataset *dataset);
+
+/* One side of a row, valid during the visit. */
+typedef struct {
+    const char *text; /* whole, with the prefix on the source side; ends with a NUL */
+    size_t size;
+    const int32_t *ids;
+    size_t count;
+    bool cut;
+} ft_example_side;
+
+typedef struct {
+    long line; /* in the file, from 1 */
+    ft_example_side source, target;
+} ft_example;
+
+/* Any status but FT_OK ends the visit and is passed on. */
+typedef ft_status (*ft_example_visitor)(void *context, const ft_example *example, ft_error *error);
+
+/* Shows the visitor, in file order, the rows that ft_dataset_load holds, and warns as it does. */
+ft_status ft_dataset_visit(const ft_dataset_options *options, const ft_tokenizer *tokenizer,
+                           const ft_log *log, ft_example_visitor visitor, void *context,
+                           ft_error *error);
+
+#endif

@@ -1,0 +1,52 @@
+/* Text to ids and back, with the ids of transformers' fast tokenizer: SentencePiece for T5 and mT5,
+ * bytes for ByT5. Several threads may use one tokenizer at once. */
+#ifndef FT_TEXT_TOKENIZER_H
+#define FT_TEXT_TOKENIZER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* The same in every tokenizer of the family. */
+enum { FT_PAD_ID = 0, FT_EOS_ID = 1, FT_UNKNOWN_ID = 2 };
+
+/* A growing array. Start from {0}; free `ids` at the end. */
+typedef struct {
+    int32_t *ids;
+    size_t count, capacity;
+} ft_ids;
+
+typedef struct {
+    const char *folder;          /* may be NULL, or lack tokenizer files, if the class is ByT5's */
+    const char *tokenizer_class; /* from config.json, for a folder that names none; may be NULL */
+    const char *const *added_tokens; /* each takes the next id, unless it already has one */
+    size_t added_token_count;
+} ft_tokenizer_options;
+
+typedef struct ft_tokenizer ft_tokenizer;
+
+ft_status ft_tokenizer_open(const ft_tokenizer_options *options, ft_tokenizer **tokenizer,
+                            ft_error *error);
+void ft_tokenizer_close(ft_tokenizer *tokenizer);
+
+/* One more than the largest id, added tokens included. The embedding needs that many rows. */
+int ft_tokenizer_size(const ft_tokenizer *tokenizer);
+
+/* Appends the ids of UTF-8 `text`, which end with exactly one EOS. At most `limit` are appended,
+ * EOS included; 0 means no limit. `cut` (may be NULL) tells whether the limit dropped any. */
+ft_status ft_tokenizer_encode(const ft_tokenizer *tokenizer, const char *text, size_t size,
+                              size_t limit, ft_ids *ids, bool *cut, ft_error *error);
+
+/* The caller frees *text, which is valid UTF-8 and ends with a NUL. Special tokens (pad, EOS,
+ * unknown, sentinels) are spelled out only if `keep_special`. Ids that no token has, and bytes that
+ * form no character, give nothing. */
+ft_status ft_tokenizer_decode(const ft_tokenizer *tokenizer, const int32_t *ids, size_t count,
+                              bool keep_special, char **text, ft_error *error);
+
+/* Writes files into an existing folder, from which AutoTokenizer and ft_tokenizer_open give the
+ * same ids as this tokenizer. */
+ft_status ft_tokenizer_save(const ft_tokenizer *tokenizer, const char *folder, ft_error *error);
+
+#endif

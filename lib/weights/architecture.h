@@ -1,0 +1,56 @@
+/* The shape of a T5 model, to and from config.json as transformers 4 and 5 write it.
+ *
+ * A `location` is a folder that holds config.json, or the JSON file itself. */
+#ifndef FT_WEIGHTS_ARCHITECTURE_H
+#define FT_WEIGHTS_ARCHITECTURE_H
+
+#include <stdbool.h>
+
+#include "backend.h"
+#include "base/error.h"
+#include "weights/safetensors.h"
+
+/* Once read, sizes are positive, ids are below vocab_size, and 3 * num_heads * d_kv and 2 * d_ff
+ * fit an int. The element count of a matrix needs 64 bits. */
+typedef struct {
+    int vocab_size; /* rows of the embedding, often more than the tokenizer has ids */
+    int d_model, d_kv, d_ff, num_heads;
+    int encoder_layers, decoder_layers;
+    int buckets, max_distance; /* of the relative-position bias */
+    double epsilon, dropout_rate, initializer_factor;
+    ft_nonlinearity nonlinearity;
+    bool gated;
+    bool separate_head; /* lm_head.weight is a tensor of its own, not the embedding */
+    bool scale_output;  /* the decoder's output is multiplied by d_model^-0.5 before the head */
+    int decoder_start_id, pad_id, eos_id;
+    char tokenizer_class[64]; /* empty if the file names none */
+} ft_architecture;
+
+/* From the config alone, `separate_head` is a guess and `vocab_size` a claim. */
+ft_status ft_architecture_read(const char *location, ft_architecture *architecture,
+                               ft_error *error);
+
+/* Makes `vocab_size` and `separate_head` those of the tensors. The head is separate exactly when it
+ * is stored and differs from the embedding. Refuses an unscaled model whose config calls for a head
+ * that is absent, and weights without a decoder. */
+ft_status ft_architecture_reconcile(ft_architecture *architecture, const ft_weights *weights,
+                                    ft_error *error);
+
+/* The embedding, under whichever of its names it is stored; NULL if under none. */
+const ft_stored_tensor *ft_find_embedding(const ft_weights *weights);
+
+/* transformers 4 knows only a tied head that is scaled and a separate one that is not, so every
+ * model is saved as one of the two. Whoever writes the weights does as this says. */
+typedef struct {
+    bool stored;  /* write lm_head.weight: the head if it is separate, otherwise the embedding */
+    float factor; /* multiply it by this; d_model^-0.5 for a scaled separate head, otherwise 1 */
+} ft_saved_head;
+
+ft_saved_head ft_architecture_saved_head(const ft_architecture *architecture);
+
+/* Writes config.json and generation_config.json into `folder`, for fp32 weights whose head follows
+ * ft_architecture_saved_head. Other keys of the files at `source_location` (may be NULL) stay. */
+ft_status ft_architecture_write(const ft_architecture *architecture, const char *source_location,
+                                const char *folder, ft_error *error);
+
+#endif

@@ -1,0 +1,31 @@
+/* Where a model comes from: a folder, or a name on the Hugging Face hub. Hub files go into the
+ * standard cache, which huggingface_hub shares. Each part is fetched only when it is asked for, so
+ * that planning downloads no weights. */
+#ifndef FT_WEIGHTS_SOURCE_H
+#define FT_WEIGHTS_SOURCE_H
+
+#include "base/files.h"
+
+typedef struct {
+    const char *name;      /* a folder, a hub name or, for FT_MODEL_CONFIG, a JSON file */
+    const char *revision;  /* NULL or empty: main */
+    const char *cache_dir; /* NULL or empty: where the environment puts the cache */
+    const char *token;     /* NULL or empty: HF_TOKEN, or the token of `hf auth login` */
+} ft_source_options;
+
+typedef enum { FT_MODEL_CONFIG, FT_MODEL_TOKENIZER, FT_MODEL_WEIGHTS } ft_model_part;
+
+typedef struct ft_source ft_source;
+
+/* Makes no request. The options are copied; the log must outlive the source. */
+ft_status ft_source_open(const ft_source_options *options, const ft_log *log, ft_source **source,
+                         ft_error *error);
+void ft_source_close(ft_source *source);
+
+/* Makes a part local and gives its location, for ft_architecture_read, ft_tokenizer_open or
+ * ft_weights_open. All parts come from one commit. A name that does not exist is FT_BAD_INPUT; a
+ * hub that is out of reach while the part is not cached is FT_FAILED. */
+ft_status ft_source_fetch(ft_source *source, ft_model_part part, ft_path *location,
+                          ft_error *error);
+
+#endif
