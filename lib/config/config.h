@@ -1,0 +1,159 @@
+/* The settings of a job. Names, defaults and meanings are those of transformers; keys.c holds the
+ * one table that drives parsing, checks, help and docs/configuration.md.
+ *
+ *     ft_config_create, ft_config_load, ft_config_apply_flags, ft_config_finish, ...,
+ * ft_config_free
+ *
+ * Flags override the file, whichever is applied first. */
+#ifndef FT_CONFIG_CONFIG_H
+#define FT_CONFIG_CONFIG_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/json.h"
+
+typedef enum { FT_SWITCH_AUTO, FT_SWITCH_OFF, FT_SWITCH_ON } ft_switch;
+typedef enum { FT_CHOOSE_DEVICE, FT_USE_CUDA, FT_USE_CPU } ft_device_choice;
+typedef enum { FT_OPTIM_ADAMW, FT_OPTIM_ADAFACTOR } ft_optim;
+typedef enum { FT_STRATEGY_NO, FT_STRATEGY_STEPS, FT_STRATEGY_EPOCH } ft_strategy;
+
+typedef enum {
+    FT_LR_LINEAR,
+    FT_LR_COSINE,
+    FT_LR_COSINE_WITH_RESTARTS,
+    FT_LR_POLYNOMIAL,
+    FT_LR_CONSTANT,
+    FT_LR_CONSTANT_WITH_WARMUP,
+    FT_LR_INVERSE_SQRT,
+    FT_LR_COSINE_WITH_MIN_LR,
+    FT_LR_WARMUP_STABLE_DECAY,
+} ft_lr_scheduler_type;
+
+typedef enum { FT_RAMP_LINEAR, FT_RAMP_COSINE, FT_RAMP_ONE_MINUS_SQRT } ft_ramp;
+
+/* ft_config_finish fills in every default of the chosen schedule. */
+typedef struct {
+    double num_cycles;    /* the cosine schedules and warmup_stable_decay */
+    double lr_end, power; /* polynomial */
+    int timescale;        /* inverse_sqrt; 0: the warm-up steps, or 10000 without warm-up */
+    double min_lr;        /* cosine_with_min_lr; as given: use min_lr_rate */
+    double min_lr_rate;   /* cosine_with_min_lr; min_lr / learning_rate if min_lr is given */
+    /* warmup_stable_decay */
+    int num_decay_steps;
+    int num_stable_steps; /* -1: all that warm-up and decay leave */
+    ft_ramp warmup_type, decay_type;
+    double min_lr_ratio;
+} ft_lr_scheduler_kwargs;
+
+typedef struct {
+    char **items;
+    size_t count;
+} ft_string_list;
+
+enum { FT_MICRO_BATCH_AUTO = -1 };
+
+/* Comments give the value that stands for "not set", as it is after ft_config_finish. Strings are
+ * NULL when not set, and belong to the config: change them through ft_config_set. */
+typedef struct ft_config {
+    /* Model. At least one of the first two is set. */
+    char *model_name_or_path, *config_name, *tokenizer_name;
+    char *model_revision; /* "main" */
+    char *cache_dir;
+    ft_string_list added_tokens;
+    double dropout_rate; /* negative: the model's own */
+
+    /* Data */
+    char *train_file, *validation_file;
+    char *source_column, *target_column;
+    char *source_prefix; /* "" */
+    int max_source_length, max_target_length;
+    int val_max_target_length;               /* max_target_length */
+    int max_train_samples, max_eval_samples; /* 0: all */
+
+    /* What to do, and where the results go */
+    bool do_train;
+    bool do_eval;     /* whether there is a validation_file. If false, nothing is ever evaluated. */
+    char *output_dir; /* "trainer_output" */
+    bool overwrite_output_dir;
+    char *gradients_file;
+
+    /* Batches and duration */
+    int per_device_train_batch_size, per_device_eval_batch_size, gradient_accumulation_steps;
+    int global_batch_size;  /* 0: batch size x accumulation x ranks */
+    int micro_batch_tokens; /* 0: from the batch size; or FT_MICRO_BATCH_AUTO */
+    bool dataloader_drop_last;
+    double num_train_epochs;
+    int max_steps; /* 0 or less: num_train_epochs decides */
+    int64_t seed;
+    int64_t data_seed; /* seed */
+
+    /* Optimizer and schedule */
+    ft_optim optim;
+    double learning_rate, adam_beta1, adam_beta2, adam_epsilon, weight_decay;
+    double max_grad_norm; /* 0: no clipping */
+    double label_smoothing_factor;
+    ft_lr_scheduler_type lr_scheduler_type;
+    ft_lr_scheduler_kwargs lr_scheduler_kwargs;
+    double warmup_steps, warmup_ratio; /* read them through ft_config_warmup_steps */
+
+    /* Logging and evaluation. Read the two intervals through ft_config_steps. */
+    ft_strategy logging_strategy, eval_strategy;
+    double logging_steps;
+    double eval_steps; /* logging_steps */
+    bool logging_first_step, eval_on_start, disable_tqdm;
+
+    /* Device, precision and memory */
+    ft_device_choice device;
+    ft_switch bf16, tf32;
+    bool fp16;
+    size_t device_memory, host_memory; /* bytes; 0: what is there */
+    int cuda_arch;                     /* 86 for sm_86; 0: what is there */
+    ft_switch gradient_checkpointing;
+    int checkpoint_segment_layers; /* 0: auto */
+    int nproc_per_node;            /* 0: every visible GPU, or 1 on CPU */
+
+    struct ft_config_record *record; /* private: what the user gave, and where */
+} ft_config;
+
+/* Every setting at its default. */
+ft_status ft_config_create(ft_config **config, ft_error *error);
+void ft_config_free(ft_config *config);
+
+/* Reads a flat JSON object. An unknown key gets a warning. */
+ft_status ft_config_load(ft_config *config, const char *path, const ft_log *log, ft_error *error);
+
+/* Sets one key as a flag would, over the file and over earlier calls. `key` has dashes or
+ * underscores and no leading "--"; the value "null" restores the default. */
+ft_status ft_config_set(ft_config *config, const char *key, const char *value, ft_error *error);
+
+/* Applies `--key value`, `--key=value` and bare `--switch` arguments. Anything else is an error. */
+ft_status ft_config_apply_flags(ft_config *config, int count, char *const *arguments,
+                                ft_error *error);
+
+/* Resolves spellings and defaults, checks the keys against each other, warns about those that have
+ * no effect and refuses those that are not supported. Call it before reading any field, and again
+ * after a later ft_config_set. It needs no data files, so that a job can be planned without. */
+ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error);
+
+/* For a finished config that is about to run: the data files that it needs are named. */
+ft_status ft_config_require_data(const ft_config *config, ft_error *error);
+
+/* Whether the user gave `key`, in any spelling. The key must exist. */
+bool ft_config_given(const ft_config *config, const char *key);
+
+/* logging_steps or eval_steps as a count of updates: a value below 1 is a share of the run. */
+int64_t ft_config_steps(double steps, int64_t total_steps);
+int64_t ft_config_warmup_steps(const ft_config *config, int64_t total_steps);
+
+/* The fields of a finished config that were given or differ from their defaults, as a flat object
+ * that loads and finishes to the same fields. The caller releases it. */
+ft_status ft_config_to_json(const ft_config *config, json_object **object, ft_error *error);
+
+/* The keys that work, as flags, for --help. */
+void ft_config_write_help(FILE *stream);
+/* Every key, as Markdown tables. */
+void ft_config_write_reference(FILE *stream);
+
+#endif
