@@ -1,0 +1,90 @@
+/* How each operation divides its work and what it keeps in the scratch block.
+ *
+ * The launchers and the planner's traits both count with these functions, so they cannot disagree.
+ * Every division depends on shapes alone, never on the size of the block that is at hand: that is
+ * what keeps the order of sums, and so the results, the same from one plan to another. */
+#ifndef FT_KERNELS_CUDA_SCRATCH_H
+#define FT_KERNELS_CUDA_SCRATCH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define FT_SHAPE_FUNCTION static inline __host__ __device__
+#else
+#define FT_SHAPE_FUNCTION static inline
+#endif
+
+enum {
+    FT_SCRATCH_ALIGNMENT = 256,
+    FT_BACKWARD_TILE_ROWS = 64, /* queries or keys that one block of attention's backward owns */
+    FT_QUERY_RECORD_BYTES = 16, /* what its first kernel tells the second, per query and head */
+    FT_SUM_SQUARES_BLOCKS = 1024,
+    FT_ADAFACTOR_SPAN = 256, /* columns whose statistics one block finishes */
+};
+
+FT_SHAPE_FUNCTION int64_t ft_divide_up(int64_t count, int64_t step) {
+    return (count + step - 1) / step;
+}
+
+FT_SHAPE_FUNCTION int64_t ft_at_most(int64_t count, int64_t limit) {
+    return count < limit ? count : limit;
+}
+
+FT_SHAPE_FUNCTION size_t ft_scratch_part(int64_t count, size_t size) {
+    return (size_t)ft_divide_up(count * (int64_t)size, FT_SCRATCH_ALIGNMENT) * FT_SCRATCH_ALIGNMENT;
+}
+
+/* The sizes that the cuBLAS manual advises. */
+FT_SHAPE_FUNCTION size_t ft_matmul_scratch(int32_t arch) {
+    return (size_t)(arch >= 90 ? 32 : 4) << 20;
+}
+
+/* Enough tiles for any packing: each sequence may end in a partial one, and so may the filler. */
+FT_SHAPE_FUNCTION int64_t ft_attention_tiles(int64_t rows, int32_t sequences, int32_t tile_rows) {
+    return rows / tile_rows + sequences + 1;
+}
+
+FT_SHAPE_FUNCTION size_t ft_query_records_scratch(int64_t rows, int32_t heads) {
+    return ft_scratch_part(rows * heads, FT_QUERY_RECORD_BYTES);
+}
+
+/* A whole bias gradient for each tile of queries. */
+FT_SHAPE_FUNCTION size_t ft_bias_partials_scratch(int64_t rows, int32_t sequences, int32_t heads,
+                                                  int32_t reach) {
+    int64_t tiles = ft_attention_tiles(rows, sequences, FT_BACKWARD_TILE_ROWS);
+    return ft_scratch_part(tiles * heads * (2 * reach + 1), sizeof(float));
+}
+
+/* A block takes several rows, so that the weight and its gradient stay in registers. */
+FT_SHAPE_FUNCTION int64_t ft_norm_blocks(int64_t rows) {
+    return ft_at_most(ft_divide_up(rows, 4), 1024);
+}
+
+/* A weight gradient for each block. */
+FT_SHAPE_FUNCTION size_t ft_norm_scratch(int64_t rows, int64_t width) {
+    return ft_scratch_part(ft_norm_blocks(rows) * width, sizeof(float));
+}
+
+/* A loss for each row, or a sum of squares for each block. */
+FT_SHAPE_FUNCTION size_t ft_terms_scratch(int64_t terms) {
+    return ft_scratch_part(terms, sizeof(double));
+}
+
+/* Adafactor sums a matrix's columns over bands of rows. */
+FT_SHAPE_FUNCTION int64_t ft_adafactor_bands(int64_t rows) {
+    return ft_at_most(ft_divide_up(rows, 64), 256);
+}
+
+/* Two sums for each band and column. */
+FT_SHAPE_FUNCTION size_t ft_adafactor_band_scratch(int64_t rows, int64_t columns) {
+    return ft_scratch_part(ft_adafactor_bands(rows) * 2 * columns, sizeof(float));
+}
+
+/* For one tensor: the bands' sums, then two scalars and a term for each span of columns. */
+FT_SHAPE_FUNCTION size_t ft_adafactor_scratch(int64_t rows, int64_t columns) {
+    return ft_adafactor_band_scratch(rows, columns) +
+           ft_terms_scratch(1 + ft_divide_up(columns, FT_ADAFACTOR_SPAN));
+}
+
+#endif

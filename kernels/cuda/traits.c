@@ -1,0 +1,49 @@
+/* What a plan needs to know of the CUDA backend. Plain C, so that planning needs no toolkit. */
+#include "backend.h"
+#include "cuda/scratch.h"
+
+#define MIB ((size_t)1 << 20)
+
+/* Multiples of 64 up to 1024, then eight steps an octave: filler stays under an eighth of a large
+ * batch, and a run meets few enough shapes to warm them all. */
+static int64_t round_rows(int64_t rows) {
+    int64_t step = 64;
+    while (step * 16 < rows) {
+        step *= 2;
+    }
+    return ft_divide_up(rows, step) * step;
+}
+
+/* Operations run one after another on one stream, so the largest need covers them all. */
+static size_t scratch_bytes(const ft_traits *traits, const ft_limits *limits) {
+    const size_t needs[] = {
+        ft_matmul_scratch(traits->arch),
+        ft_query_records_scratch(limits->rows, limits->heads) +
+            ft_bias_partials_scratch(limits->rows, limits->sequences, limits->heads, limits->reach),
+        ft_norm_scratch(limits->rows, limits->norm_width),
+        ft_terms_scratch(limits->rows),
+        ft_terms_scratch(FT_SUM_SQUARES_BLOCKS),
+        ft_adafactor_scratch(limits->tensor_rows, limits->tensor_columns),
+    };
+    size_t largest = 0;
+    for (size_t i = 0; i < sizeof needs / sizeof needs[0]; i++) {
+        largest = needs[i] > largest ? needs[i] : largest;
+    }
+    return largest;
+}
+
+ft_traits ft_cuda_traits(int32_t arch) {
+    /* A100, H100 and B200 have the most multiprocessors to fill and the most arithmetic per byte.
+     */
+    bool is_data_center = arch == 80 || (arch >= 90 && arch < 110);
+    return (ft_traits){
+        .arch = arch,
+        .has_bf16 = arch >= 80,
+        .logits_bytes = 128 * MIB,
+        .runtime_bytes = 512 * MIB,
+        .collective_bytes = 768 * MIB,
+        .half_speed_rows = is_data_center ? 512 : 256,
+        .round_rows = round_rows,
+        .scratch_bytes = scratch_bytes,
+    };
+}
