@@ -21,6 +21,7 @@ typedef struct {
     ft_nonlinearity nonlinearity;
     bool gated;
     bool separate_head; /* lm_head.weight is a tensor of its own, not the embedding */
+    bool head_required; /* the config says that it is, so weights without one are incomplete */
     bool scale_output;  /* the decoder's output is multiplied by d_model^-0.5 before the head */
     int decoder_start_id, pad_id, eos_id;
     char tokenizer_class[64]; /* empty if the file names none */
@@ -31,8 +32,8 @@ ft_status ft_architecture_read(const char *location, ft_architecture *architectu
                                ft_error *error);
 
 /* Makes `vocab_size` and `separate_head` those of the tensors. The head is separate exactly when it
- * is stored and differs from the embedding. Refuses an unscaled model whose config calls for a head
- * that is absent, and weights without a decoder. */
+ * is stored and differs from the embedding. Refuses weights that lack a required head or a decoder.
+ */
 ft_status ft_architecture_reconcile(ft_architecture *architecture, const ft_weights *weights,
                                     ft_error *error);
 

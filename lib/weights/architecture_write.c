@@ -1,0 +1,114 @@
+#include <math.h>
+#include <string.h>
+
+#include "weights/config_file.h"
+
+ft_saved_head ft_architecture_saved_head(const ft_architecture *architecture) {
+    const bool folded = architecture->separate_head && architecture->scale_output;
+    return (ft_saved_head){
+        .stored = architecture->separate_head || !architecture->scale_output,
+        .factor = folded ? (float)(1 / sqrt(architecture->d_model)) : 1,
+    };
+}
+
+static void set_string(json_object *config, const char *key, const char *value) {
+    json_object_object_add(config, key, json_object_new_string(value));
+}
+
+static void set_boolean(json_object *config, const char *key, bool value) {
+    json_object_object_add(config, key, json_object_new_boolean(value));
+}
+
+static void set_integer(json_object *config, const char *key, int value) {
+    json_object_object_add(config, key, json_object_new_int(value));
+}
+
+/* An mT5 stays one, unless it is scaled: transformers 5 can scale only a T5. */
+static void set_family(json_object *config, bool scaled) {
+    const char *source_type = ft_config_string(config, "model_type");
+    const bool multilingual = !scaled && source_type != NULL && strcmp(source_type, "mt5") == 0;
+    json_object *classes = json_object_new_array();
+    json_object_array_add(classes,
+                          json_object_new_string(multilingual ? "MT5ForConditionalGeneration"
+                                                              : "T5ForConditionalGeneration"));
+    json_object_object_add(config, "architectures", classes);
+    set_string(config, "model_type", multilingual ? "mt5" : "t5");
+    set_boolean(config, "is_encoder_decoder", true);
+    set_boolean(config, "tie_word_embeddings", scaled);
+    set_boolean(config, "scale_decoder_outputs", scaled);
+}
+
+static void set_nonlinearity(json_object *config, const ft_architecture *architecture) {
+    const char *name = ft_nonlinearity_name(architecture->nonlinearity);
+    const bool usual_gate = architecture->gated && architecture->nonlinearity == FT_GELU_TANH;
+    char projection[32];
+    snprintf(projection, sizeof projection, "%s%s", architecture->gated ? "gated-" : "",
+             usual_gate ? "gelu" : name);
+    set_string(config, "feed_forward_proj", projection);
+    set_string(config, "dense_act_fn", name);
+    set_boolean(config, "is_gated_act", architecture->gated);
+}
+
+static void set_architecture(json_object *config, const ft_architecture *architecture) {
+    set_family(config, !ft_architecture_saved_head(architecture).stored);
+    size_t count = 0;
+    const ft_integer_key *keys = ft_integer_keys(&count);
+    for (size_t i = 0; i < count; i++) {
+        set_integer(config, keys[i].key,
+                    *(const int *)((const char *)architecture + keys[i].offset));
+        if (keys[i].alias != NULL) {
+            json_object_object_del(config, keys[i].alias);
+        }
+    }
+    json_object_object_add(config, "layer_norm_epsilon", ft_json_number(architecture->epsilon));
+    json_object_object_add(config, "dropout_rate", ft_json_number(architecture->dropout_rate));
+    json_object_object_add(config, "initializer_factor",
+                           ft_json_number(architecture->initializer_factor));
+    set_nonlinearity(config, architecture);
+    if (architecture->tokenizer_class[0] != '\0') {
+        set_string(config, "tokenizer_class", architecture->tokenizer_class);
+    }
+    set_string(config, "dtype", "float32");
+    set_string(config, "torch_dtype", "float32");
+}
+
+static void set_generation(json_object *config, const ft_architecture *architecture) {
+    set_integer(config, "decoder_start_token_id", architecture->decoder_start_id);
+    set_integer(config, "eos_token_id", architecture->eos_id);
+    set_integer(config, "pad_token_id", architecture->pad_id);
+}
+
+/* Writes folder/name: the file at `source` if there is one, changed by `update`. */
+static ft_status rewrite(const char *source, const char *folder, const char *name,
+                         void (*update)(json_object *, const ft_architecture *),
+                         const ft_architecture *architecture, ft_error *error) {
+    ft_path path;
+    FT_TRY(ft_path_format(&path, error, "%s/%s", folder, name));
+    json_object *config = NULL;
+    if (source != NULL) {
+        ft_path source_path;
+        FT_TRY(ft_config_file_read(source, &source_path, &config, error));
+    } else {
+        config = json_object_new_object();
+    }
+    if (config == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    json_object_object_del(config, "_name_or_path");
+    json_object_object_del(config, "transformers_version");
+    update(config, architecture);
+    const ft_status status = ft_json_write(path.text, config, error);
+    json_object_put(config);
+    return status;
+}
+
+ft_status ft_architecture_write(const ft_architecture *architecture, const char *source_location,
+                                const char *folder, ft_error *error) {
+    ft_path generation = {""};
+    if (source_location != NULL) {
+        FT_TRY(ft_path_format(&generation, error, "%s/generation_config.json", source_location));
+    }
+    FT_TRY(rewrite(source_location, folder, "config.json", set_architecture, architecture, error));
+    return rewrite(ft_is_file(generation.text) ? generation.text : NULL, folder,
+                   "generation_config.json", set_generation, architecture, error);
+}

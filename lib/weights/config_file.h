@@ -1,0 +1,33 @@
+/* What reading and writing config.json share. */
+#ifndef FT_WEIGHTS_CONFIG_FILE_H
+#define FT_WEIGHTS_CONFIG_FILE_H
+
+#include "base/files.h"
+#include "base/json.h"
+#include "weights/architecture.h"
+
+enum { FT_MAX_VOCABULARY = 1 << 24 };
+
+/* An integer key and its field of ft_architecture. */
+typedef struct {
+    const char *key;
+    const char *alias; /* transformers' name for it in other models; may be NULL */
+    size_t offset;
+    int least, most;
+} ft_integer_key;
+
+const ft_integer_key *ft_integer_keys(size_t *count);
+
+/* transformers' name, as in dense_act_fn. */
+const char *ft_nonlinearity_name(ft_nonlinearity nonlinearity);
+
+ft_status ft_config_file_read(const char *location, ft_path *path, json_object **config,
+                              ft_error *error);
+
+/* Refuses special ids that the vocabulary does not reach. */
+ft_status ft_architecture_check_ids(const ft_architecture *architecture, ft_error *error);
+
+/* NULL if the key is absent or holds something else. */
+const char *ft_config_string(const json_object *config, const char *key);
+
+#endif
