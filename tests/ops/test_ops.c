@@ -1,0 +1,38 @@
+/* Holds a backend to kernels/backend.h, through the table alone. subject.h says how to choose the
+ * backend, trial.h how a case runs, and estimate.h where the tolerances come from. */
+#include "ops/subject.h"
+#include "ops/tests.h"
+#include "support/test.h"
+
+static const test_case cases[] = {
+    TEST(blocks_are_aligned_and_refusal_is_not_sticky),
+    TEST(copies_and_fills_touch_only_their_bytes),
+    TEST(events_order_the_streams),
+    TEST(rows_round_up_to_a_fixed_set),
+    TEST(scratch_grows_with_every_limit),
+    TEST(masks_drop_at_the_rate),
+    TEST(masks_are_independent),
+    TEST(matmul),
+    TEST(matmul_tf32),
+    TEST(embed),
+    TEST(embed_backward),
+    TEST(norm),
+    TEST(norm_backward),
+    TEST(activation),
+    TEST(activation_backward),
+    TEST(cast),
+    TEST(attention),
+    TEST(cross_entropy),
+    TEST(sum_squares),
+    TEST(adamw),
+    TEST(adafactor),
+};
+
+int main(int argc, char **argv) {
+    int status = open_subject();
+    if (status == 0) {
+        status = run_tests(cases, FT_COUNT(cases), argc, argv);
+        close_subject();
+    }
+    return status;
+}

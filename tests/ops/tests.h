@@ -1,0 +1,34 @@
+/* The tests of test_ops, by file. */
+#ifndef FT_TESTS_OPS_TESTS_H
+#define FT_TESTS_OPS_TESTS_H
+
+/* memory.c */
+void blocks_are_aligned_and_refusal_is_not_sticky(void);
+void copies_and_fills_touch_only_their_bytes(void);
+void events_order_the_streams(void);
+
+/* traits.c */
+void rows_round_up_to_a_fixed_set(void);
+void scratch_grows_with_every_limit(void);
+
+/* masks.c */
+void masks_drop_at_the_rate(void);
+void masks_are_independent(void);
+
+/* One table of cases each, in the file of that name. */
+void matmul(void);
+void matmul_tf32(void);
+void embed(void);
+void embed_backward(void);
+void norm(void);
+void norm_backward(void);
+void activation(void);
+void activation_backward(void);
+void cast(void);
+void attention(void); /* forward and backward */
+void cross_entropy(void);
+void sum_squares(void);
+void adamw(void);     /* optimizers.c */
+void adafactor(void); /* optimizers.c */
+
+#endif
