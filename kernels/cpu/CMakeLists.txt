@@ -1,0 +1,30 @@
+find_package(Threads REQUIRED)
+
+# OpenBLAS is loaded at run time; blas.c says why. Debian keeps the serial build in its own folder.
+find_library(FT_OPENBLAS_LIBRARY NAMES libopenblas.so.0 PATH_SUFFIXES openblas-serial REQUIRED)
+
+# ft_add_cpu_kernels(TARGET SET LANES [FLAGS...]) compiles simd/ into objects that define
+# ft_SET_kernels. Multiplications and additions fuse only where the source says so, which keeps a
+# result the same wherever its code is inlined.
+function(ft_add_cpu_kernels target set lanes)
+  set(sources activation.c adafactor.c adamw.c attention.c attention_backward.c attention_tiles.c
+              cast.c cross_entropy.c embed.c norm.c sums.c table.c)
+  list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/simd/)
+  add_library(${target} OBJECT ${sources})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+  target_compile_definitions(${target} PRIVATE KERNEL_SET=${set} LANES=${lanes})
+  target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno ${ARGN})
+endfunction()
+
+add_library(ft_cpu STATIC backend.c blas.c kernels.c matmul.c memory.c pool.c system.c traits.c)
+target_include_directories(ft_cpu PUBLIC ${PROJECT_SOURCE_DIR}/kernels)
+target_compile_definitions(ft_cpu PRIVATE FT_OPENBLAS_LIBRARY="${FT_OPENBLAS_LIBRARY}")
+target_link_libraries(ft_cpu PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+
+ft_add_cpu_kernels(ft_cpu_portable portable 4)
+target_sources(ft_cpu PRIVATE $<TARGET_OBJECTS:ft_cpu_portable>)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  ft_add_cpu_kernels(ft_cpu_avx2 avx2 8 -mavx2 -mfma)
+  ft_add_cpu_kernels(ft_cpu_avx512 avx512 16 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+  target_sources(ft_cpu PRIVATE $<TARGET_OBJECTS:ft_cpu_avx2> $<TARGET_OBJECTS:ft_cpu_avx512>)
+endif()

@@ -1,0 +1,310 @@
+/* The CPU backend's table. Each entry checks its operands and hands them to a kernel; the work is
+ * done when it returns, so streams and events have nothing to order. */
+#include "backend.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "matmul.h"
+#include "memory.h"
+#include "scratch.h"
+#include "system.h"
+
+struct ft_device {
+    ft_cpu cpu;
+    size_t scratch_bytes;
+    const ft_cpu_kernels *kernels;
+    ft_blas *blas;
+    bool products_are_warm;
+    char failure[256]; /* empty until there is one */
+};
+
+/* ---- Opening and closing ------------------------------------------------------------------- */
+
+static void close_device(ft_device *device) {
+    if (device != NULL) {
+        ft_pool_stop(device->cpu.pool);
+        ft_blas_unload(device->blas);
+        free(device);
+    }
+}
+
+/* OpenBLAS never returns from a call whose buffer it cannot map. */
+static bool has_room_for_buffers(int32_t threads, char *message, size_t message_size) {
+    const int64_t needed = smaller(threads, FT_BLAS_MAX_CALLERS) * FT_BLAS_BUFFER_BYTES;
+    if (ft_free_address_space("") >= needed) {
+        return true;
+    }
+    snprintf(message, message_size,
+             "matrix products need %lld MiB more address space than the process holds, which is "
+             "over its limit; raise `ulimit -v`, or lower OMP_NUM_THREADS",
+             (long long)(needed >> 20));
+    return false;
+}
+
+static bool start_device(ft_device *device, int32_t threads, char *message, size_t message_size) {
+    device->kernels = ft_cpu_choose_kernels(message, message_size);
+    if (device->kernels == NULL) {
+        return false;
+    }
+    device->cpu = (ft_cpu){.pool = ft_pool_start(threads), .threads = threads};
+    if (device->cpu.pool == NULL) {
+        snprintf(message, message_size, "cannot start %d threads (%s); lower OMP_NUM_THREADS",
+                 threads, strerror(errno));
+        return false;
+    }
+    device->blas = ft_blas_load(message, message_size);
+    return device->blas != NULL && has_room_for_buffers(threads, message, message_size);
+}
+
+static ft_open_result open_device(const ft_device_options *options, ft_device **device,
+                                  ft_device_info *info, char *message, size_t message_size) {
+    const ft_traits traits = ft_cpu_traits(options->threads);
+    *device = calloc(1, sizeof **device);
+    if (*device == NULL) {
+        snprintf(message, message_size, "out of host memory");
+        return FT_DEVICE_UNUSABLE;
+    }
+    if (!start_device(*device, traits.threads, message, message_size)) {
+        close_device(*device);
+        *device = NULL;
+        return FT_DEVICE_UNUSABLE;
+    }
+    info->traits = traits;
+    snprintf(info->name, sizeof info->name, "%d CPU thread%s (%s)", traits.threads,
+             traits.threads == 1 ? "" : "s", (*device)->kernels->name);
+    return FT_DEVICE_OPEN;
+}
+
+/* ---- Failures ------------------------------------------------------------------------------ */
+
+static const char *failure(ft_device *device) {
+    return device->failure[0] == '\0' ? NULL : device->failure;
+}
+
+/* Whether an operation may go ahead: nothing has failed before, and `condition` holds. */
+static bool require(ft_device *device, const char *operation, bool condition, const char *problem) {
+    if (!condition && failure(device) == NULL) {
+        snprintf(device->failure, sizeof device->failure, "%s on the CPU: %s", operation, problem);
+    }
+    return failure(device) == NULL;
+}
+
+static bool is_bf16(ft_matrix matrix) {
+    return matrix.data != NULL && matrix.type != FT_F32;
+}
+
+static bool may_run(ft_device *device, const char *operation, bool has_bf16, size_t scratch_bytes) {
+    return require(device, operation, !has_bf16,
+                   "an operand is bf16, and only fp32 is supported") &&
+           require(device, operation, scratch_bytes <= device->scratch_bytes,
+                   "the scratch block is too small");
+}
+
+/* ---- Memory and streams -------------------------------------------------------------------- */
+
+static void query_memory(ft_device *device, ft_device_memory *memory) {
+    (void)device;
+    *memory = ft_system_memory("");
+}
+
+static void *allocate(ft_device *device, size_t bytes) {
+    return ft_cpu_allocate(device->cpu.pool, bytes);
+}
+
+static void release(ft_device *device, void *block) {
+    (void)device;
+    free(block);
+}
+
+static void set_scratch(ft_device *device, void *scratch, size_t bytes) {
+    device->cpu.scratch = scratch;
+    device->scratch_bytes = bytes;
+}
+
+static void copy(ft_device *device, ft_stream stream, ft_direction direction, void *to,
+                 const void *from, size_t bytes) {
+    (void)stream;
+    (void)direction;
+    if (failure(device) == NULL) {
+        ft_cpu_copy(device->cpu.pool, to, from, bytes);
+    }
+}
+
+static void fill(ft_device *device, void *to, uint8_t byte, size_t bytes) {
+    if (failure(device) == NULL) {
+        ft_cpu_fill(device->cpu.pool, to, byte, bytes);
+    }
+}
+
+/* Any handle but NULL will do, since nothing is ever read through it. */
+static ft_event *create_event(ft_device *device) {
+    return (ft_event *)device;
+}
+
+static void destroy_event(ft_device *device, ft_event *event) {
+    (void)device;
+    (void)event;
+}
+
+static void pass_event(ft_device *device, ft_stream stream, ft_event *event) {
+    (void)device;
+    (void)stream;
+    (void)event;
+}
+
+static void synchronize(ft_device *device, ft_stream stream) {
+    (void)device;
+    (void)stream;
+}
+
+/* ---- Operations ---------------------------------------------------------------------------- */
+
+/* One warm-up covers every shape. */
+static void warm_matmul(ft_device *device, const ft_matmul *shape) {
+    (void)shape;
+    if (failure(device) == NULL && !device->products_are_warm) {
+        device->products_are_warm = require(
+            device, __func__, ft_cpu_warm_matmul(&device->cpu, device->blas), "out of host memory");
+    }
+}
+
+static void matmul(ft_device *device, const ft_matmul *op) {
+    if (may_run(device, __func__, is_bf16(op->a) || is_bf16(op->b) || is_bf16(op->c), 0)) {
+        ft_cpu_matmul(&device->cpu, device->blas, op);
+    }
+}
+
+static void embed(ft_device *device, const ft_embed *op) {
+    if (may_run(device, __func__, is_bf16(op->table) || is_bf16(op->rows), 0)) {
+        device->kernels->embed(&device->cpu, op);
+    }
+}
+
+static void embed_backward(ft_device *device, const ft_embed *op) {
+    if (may_run(device, __func__, is_bf16(op->rows), 0)) {
+        device->kernels->embed_backward(&device->cpu, op);
+    }
+}
+
+static void norm(ft_device *device, const ft_norm *op) {
+    if (may_run(device, __func__, is_bf16(op->branch) || is_bf16(op->normed), 0)) {
+        device->kernels->norm(&device->cpu, op);
+    }
+}
+
+static void norm_backward(ft_device *device, const ft_norm_backward *op) {
+    const size_t scratch_bytes =
+        op->weight_gradient == NULL ? 0 : column_sums_scratch_bytes(op->sum.rows, op->sum.columns);
+    if (may_run(device, __func__, is_bf16(op->normed) || is_bf16(op->branch_gradient),
+                scratch_bytes)) {
+        device->kernels->norm_backward(&device->cpu, op);
+    }
+}
+
+static void activation(ft_device *device, const ft_activation *op) {
+    if (may_run(device, __func__, is_bf16(op->hidden) || is_bf16(op->output), 0)) {
+        device->kernels->activation(&device->cpu, op);
+    }
+}
+
+static void activation_backward(ft_device *device, const ft_activation *op) {
+    if (may_run(device, __func__, is_bf16(op->hidden) || is_bf16(op->output), 0)) {
+        device->kernels->activation_backward(&device->cpu, op);
+    }
+}
+
+static void cast(ft_device *device, const ft_cast *op) {
+    if (may_run(device, __func__, is_bf16(op->input) || is_bf16(op->output), 0)) {
+        device->kernels->cast(&device->cpu, op);
+    }
+}
+
+static void attention(ft_device *device, const ft_attention *op) {
+    if (may_run(device, __func__, is_bf16(op->query),
+                attention_scratch_bytes(device->cpu.threads, op->head_size))) {
+        device->kernels->attention(&device->cpu, op);
+    }
+}
+
+static void attention_backward(ft_device *device, const ft_attention_backward *op) {
+    const ft_attention *forward = &op->forward;
+    size_t scratch_bytes = attention_scratch_bytes(device->cpu.threads, forward->head_size);
+    if (op->bias_gradient != NULL) {
+        scratch_bytes +=
+            bias_gradient_scratch_bytes(forward->queries.sequences, forward->heads, forward->reach);
+    }
+    if (may_run(device, __func__, is_bf16(forward->query), scratch_bytes)) {
+        device->kernels->attention_backward(&device->cpu, op);
+    }
+}
+
+static void cross_entropy(ft_device *device, const ft_cross_entropy *op) {
+    if (may_run(device, __func__, is_bf16(op->logits) || is_bf16(op->gradient), 0)) {
+        device->kernels->cross_entropy(&device->cpu, op);
+    }
+}
+
+static void sum_squares(ft_device *device, const float *values, int64_t count, double *sum) {
+    if (failure(device) == NULL) {
+        *sum += device->kernels->sum_squares(&device->cpu, values, count);
+    }
+}
+
+static void adamw(ft_device *device, const ft_update *op) {
+    for (int32_t i = 0; i < op->count; i++) {
+        if (may_run(device, __func__, op->tensors[i].working_copy != NULL, 0)) {
+            device->kernels->adamw(&device->cpu, op, &op->tensors[i]);
+        }
+    }
+}
+
+static void adafactor(ft_device *device, const ft_update *op) {
+    for (int32_t i = 0; i < op->count; i++) {
+        const ft_trained_tensor *tensor = &op->tensors[i];
+        if (may_run(device, __func__, tensor->working_copy != NULL,
+                    column_sums_scratch_bytes(tensor->rows, tensor->columns))) {
+            device->kernels->adafactor(&device->cpu, op, tensor);
+        }
+    }
+}
+
+const ft_backend *ft_cpu_backend(void) {
+    static const ft_backend backend = {
+        .version = FT_BACKEND_VERSION,
+        .open = open_device,
+        .close = close_device,
+        .failure = failure,
+        .query_memory = query_memory,
+        .allocate = allocate,
+        .release = release,
+        .allocate_pinned = allocate,
+        .release_pinned = release,
+        .set_scratch = set_scratch,
+        .warm_matmul = warm_matmul,
+        .copy = copy,
+        .fill = fill,
+        .create_event = create_event,
+        .destroy_event = destroy_event,
+        .record_event = pass_event,
+        .await_event = pass_event,
+        .synchronize = synchronize,
+        .matmul = matmul,
+        .embed = embed,
+        .embed_backward = embed_backward,
+        .norm = norm,
+        .norm_backward = norm_backward,
+        .activation = activation,
+        .activation_backward = activation_backward,
+        .cast = cast,
+        .attention = attention,
+        .attention_backward = attention_backward,
+        .cross_entropy = cross_entropy,
+        .sum_squares = sum_squares,
+        .adamw = adamw,
+        .adafactor = adafactor,
+    };
+    return &backend;
+}

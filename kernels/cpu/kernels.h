@@ -1,0 +1,43 @@
+/* The operations in simd/, which is compiled once for each instruction set. */
+#ifndef FT_KERNELS_CPU_KERNELS_H
+#define FT_KERNELS_CPU_KERNELS_H
+
+#include "backend.h"
+#include "pool.h"
+
+/* What a kernel runs on. Its operands are fp32, and the scratch is what scratch.h asks for. */
+typedef struct {
+    ft_pool *pool;
+    int32_t threads;
+    void *scratch;
+} ft_cpu;
+
+typedef struct {
+    const char *name;
+    void (*embed)(const ft_cpu *cpu, const ft_embed *op);
+    void (*embed_backward)(const ft_cpu *cpu, const ft_embed *op);
+    void (*norm)(const ft_cpu *cpu, const ft_norm *op);
+    void (*norm_backward)(const ft_cpu *cpu, const ft_norm_backward *op);
+    void (*activation)(const ft_cpu *cpu, const ft_activation *op);
+    void (*activation_backward)(const ft_cpu *cpu, const ft_activation *op);
+    void (*cast)(const ft_cpu *cpu, const ft_cast *op);
+    void (*attention)(const ft_cpu *cpu, const ft_attention *op);
+    void (*attention_backward)(const ft_cpu *cpu, const ft_attention_backward *op);
+    void (*cross_entropy)(const ft_cpu *cpu, const ft_cross_entropy *op);
+    double (*sum_squares)(const ft_cpu *cpu, const float *values, int64_t count);
+    void (*adamw)(const ft_cpu *cpu, const ft_update *op, const ft_trained_tensor *tensor);
+    void (*adafactor)(const ft_cpu *cpu, const ft_update *op, const ft_trained_tensor *tensor);
+} ft_cpu_kernels;
+
+/* The last two exist only on x86-64. */
+extern const ft_cpu_kernels ft_portable_kernels, ft_avx2_kernels, ft_avx512_kernels;
+
+/* Whether both the processor and the operating system support them. */
+bool ft_cpu_has_avx2(void);
+bool ft_cpu_has_avx512(void);
+
+/* The widest set that runs here, or the one that FT_CPU_KERNELS names. NULL, with a message, if
+ * that one is unknown or does not run here. */
+const ft_cpu_kernels *ft_cpu_choose_kernels(char *message, size_t message_size);
+
+#endif

@@ -1,0 +1,122 @@
+#include "matmul.h"
+
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+#include "arithmetic.h"
+
+enum {
+    /* OpenBLAS copies a slice of every row of op(a) to its buffer, so this bounds what it takes. */
+    MAX_CALL_ROWS = 1536,
+    /* Blocks start on whole register tiles and cache lines. */
+    ROW_MULTIPLE = 12,
+    COLUMN_MULTIPLE = 16,
+    MIN_BLOCK_MULTIPLICATIONS = 1 << 19,
+};
+
+typedef struct {
+    const ft_blas *blas;
+    const ft_matmul *op;
+    int64_t block_rows, block_columns;
+} product;
+
+static int64_t callers(const ft_cpu *cpu) {
+    return smaller(cpu->threads, FT_BLAS_MAX_CALLERS);
+}
+
+/* Rows [first, first + count) of a matrix, or those columns. */
+static ft_matrix slice(ft_matrix matrix, bool columns, int64_t first, int64_t count) {
+    matrix.data = columns ? row_of(&matrix, 0) + first : row_of(&matrix, first);
+    *(columns ? &matrix.columns : &matrix.rows) = count;
+    return matrix;
+}
+
+static void multiply_block(void *context, int64_t index, int32_t thread) {
+    (void)thread;
+    const product *job = context;
+    const ft_matmul *op = job->op;
+    const int64_t across = divide_up(op->c.columns, job->block_columns);
+    const int64_t column = index % across * job->block_columns;
+    const int64_t columns = smaller(job->block_columns, op->c.columns - column);
+    const int64_t begin = index / across * job->block_rows;
+    const int64_t end = smaller(begin + job->block_rows, op->c.rows);
+    const int64_t calls = divide_up(end - begin, MAX_CALL_ROWS);
+    const int64_t call_rows = round_up(divide_up(end - begin, calls), ROW_MULTIPLE);
+
+    ft_matmul call = *op;
+    call.b = slice(op->b, !op->transpose_b, column, columns);
+    for (int64_t row = begin; row < end; row += call_rows) {
+        const int64_t rows = smaller(call_rows, end - row);
+        call.a = slice(op->a, op->transpose_a, row, rows);
+        call.c = slice(slice(op->c, false, row, rows), true, column, columns);
+        ft_blas_multiply(job->blas, &call);
+    }
+}
+
+/* The time of a block, in multiplications for each step of depth. Copying an operand's element
+ * into OpenBLAS's layout costs about as much as 16. */
+static int64_t block_cost(int64_t rows, int64_t columns) {
+    return rows * columns + 16 * (rows + columns * divide_up(rows, MAX_CALL_ROWS));
+}
+
+/* Tries every grid of at most `blocks`. */
+static void choose_blocks(product *job, int64_t blocks) {
+    int64_t least_cost = INT64_MAX;
+    for (int64_t down = 1; down <= blocks; down++) {
+        const int64_t rows = round_up(divide_up(job->op->c.rows, down), ROW_MULTIPLE);
+        const int64_t columns =
+            round_up(divide_up(job->op->c.columns, blocks / down), COLUMN_MULTIPLE);
+        if (block_cost(rows, columns) < least_cost) {
+            least_cost = block_cost(rows, columns);
+            job->block_rows = rows;
+            job->block_columns = columns;
+        }
+    }
+}
+
+void ft_cpu_matmul(const ft_cpu *cpu, const ft_blas *blas, const ft_matmul *op) {
+    const int64_t multiplications = op->a.rows * op->a.columns * op->c.columns;
+    product job = {blas, op, op->c.rows, op->c.columns};
+    choose_blocks(&job, clamp(multiplications / MIN_BLOCK_MULTIPLICATIONS, 1, callers(cpu)));
+    const int64_t blocks =
+        divide_up(op->c.rows, job.block_rows) * divide_up(op->c.columns, job.block_columns);
+    ft_pool_run(cpu->pool, blocks, multiply_block, &job);
+}
+
+/* ---- Warming up ---------------------------------------------------------------------------- */
+
+/* Wide and deep enough to fill the buffer. OpenBLAS works in slices of 320 by 320 with AVX2 and
+ * 448 by 448 with AVX-512, and shrinks them for a product that has fewer than two. */
+enum { WARM_COLUMNS = 896, WARM_DEPTH = 896 };
+
+typedef struct {
+    const ft_blas *blas;
+    float *zeros; /* the operands, then a result for each caller */
+    _Atomic int64_t yet_to_start;
+} warm_up;
+
+static void warm_caller(void *context, int64_t index, int32_t thread) {
+    (void)thread;
+    warm_up *job = context;
+    float *result = job->zeros + (index + 1) * MAX_CALL_ROWS * WARM_COLUMNS;
+    const ft_matmul largest = {.a = {job->zeros, FT_F32, MAX_CALL_ROWS, WARM_DEPTH, WARM_DEPTH},
+                               .b = {job->zeros, FT_F32, WARM_DEPTH, WARM_COLUMNS, WARM_COLUMNS},
+                               .c = {result, FT_F32, MAX_CALL_ROWS, WARM_COLUMNS, WARM_COLUMNS},
+                               .alpha = 1};
+    /* A call takes the first free buffer, so only calls that overlap reach them all. */
+    job->yet_to_start--;
+    do {
+        ft_blas_multiply(job->blas, &largest);
+    } while (job->yet_to_start > 0);
+}
+
+bool ft_cpu_warm_matmul(const ft_cpu *cpu, const ft_blas *blas) {
+    const size_t bytes = (size_t)(callers(cpu) + 1) * MAX_CALL_ROWS * WARM_COLUMNS * sizeof(float);
+    void *zeros = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (zeros == MAP_FAILED) {
+        return false;
+    }
+    ft_pool_run(cpu->pool, callers(cpu), warm_caller, &(warm_up){blas, zeros, callers(cpu)});
+    munmap(zeros, bytes);
+    return true;
+}

@@ -1,0 +1,170 @@
+/* The backward pass, which computes the scores again. With p = exp(score - log_sum), m the dropout
+ * factor and G the context's gradient:
+ *
+ *     score_gradient[i][j] = p[i][j] * (m[i][j] * G[i] . value[j] - G[i] . context[i])
+ *
+ * A task is one head of one sequence, so that it alone adds to those keys' gradients. */
+#include <string.h>
+
+#include "attention_tiles.h"
+
+typedef struct {
+    float log_sum[QUERY_BLOCK];
+    float baseline[QUERY_BLOCK]; /* G . context */
+} query_terms;
+
+static void prepare_queries(const attention_tiles *tiles, const ft_attention_backward *op,
+                            query_terms *terms) {
+    KERNEL(pack_rows)(tiles, &op->forward.query, tiles->queries, tiles->query_rows);
+    KERNEL(pack_rows)(tiles, &op->context_gradient, tiles->queries, tiles->gradient_rows);
+    KERNEL(pack_columns)(tiles, &op->context_gradient, tiles->gradient_columns);
+    const float *log_sums = log_sums_of(tiles);
+    for (int64_t query = 0; query < tiles->queries.count; query++) {
+        const float *context = head_row(tiles, &op->forward.context, tiles->queries, query);
+        terms->log_sum[query] = log_sums[query];
+        terms->baseline[query] = (float)KERNEL(dot)(tiles->gradient_rows + query * tiles->stride,
+                                                    context, op->forward.head_size);
+    }
+    /* This gives the lanes beyond the last query a probability of zero. */
+    for (int64_t query = tiles->queries.count; query < QUERY_BLOCK; query++) {
+        terms->log_sum[query] = INFINITY;
+        terms->baseline[query] = 0;
+    }
+}
+
+INLINE void differentiate(const attention_tiles *tiles, const query_terms *terms, int64_t key,
+                          int64_t query, floats factors) {
+    float *scores = tiles->scores + key * QUERY_STRIDE + query;
+    float *gradients = tiles->score_gradients + key * QUERY_STRIDE + query;
+    const floats probabilities =
+        exponential(biased_scores(tiles, key, query) - load(terms->log_sum + query));
+    const floats excess = multiply_add(load(gradients), factors, -load(terms->baseline + query));
+    store(scores, probabilities * factors);
+    store(gradients, probabilities * excess);
+}
+
+/* `scores` become the weights after dropout; `score_gradients` arrive as G . value. */
+static void differentiate_softmax(const attention_tiles *tiles, const query_terms *terms) {
+    const int64_t keys = tiles->keys.count, queries = tiles->queries.count;
+    const floats scale = splat(ft_dropout_scale(tiles->op->dropout.threshold));
+    for (int64_t key = 0; key < keys; key = next_pair(key)) {
+        for (int64_t query = 0; query < queries; query += LANES) {
+            const kept_pair kept = keep_pair(tiles, key, query);
+            differentiate(tiles, terms, key, query, zero_unless(kept.first, scale));
+            if (key + PAIR_DISTANCE < keys) {
+                differentiate(tiles, terms, key + PAIR_DISTANCE, query,
+                              zero_unless(kept.second, scale));
+            }
+        }
+    }
+}
+
+/* Adds each diagonal of the score gradients to its row of `bias_sums`. */
+static void sum_diagonals(const attention_tiles *tiles, double *bias_sums) {
+    const int64_t keys = tiles->keys.count, queries = tiles->queries.count;
+    float strip[STRIP_LENGTH] = {0};
+    for (int64_t key = 0; key < keys; key++) {
+        KERNEL(add)
+        (strip + strip_index(key, 0), tiles->score_gradients + key * QUERY_STRIDE,
+         round_up(queries, LANES));
+    }
+    for (int64_t index = strip_index(keys - 1, 0); index < strip_index(0, queries); index++) {
+        bias_sums[bias_row(tiles->op, strip_distance(tiles, index))] += strip[index];
+    }
+}
+
+static void write_rows(const attention_tiles *tiles, const float *sums, const ft_matrix *matrix,
+                       span rows, bool accumulate) {
+    const int64_t head_size = tiles->op->head_size;
+    for (int64_t row = 0; row < rows.count; row++) {
+        const float *from = sums + row * tiles->stride;
+        float *to = head_row(tiles, matrix, rows, row);
+        if (accumulate) {
+            KERNEL(add)(to, from, head_size);
+        } else {
+            memcpy(to, from, (size_t)head_size * sizeof(float));
+        }
+    }
+}
+
+static void add_key_block(const attention_tiles *tiles, const ft_attention_backward *op,
+                          const query_terms *terms, double *bias_sums) {
+    KERNEL(multiply_into_tile)
+    (tiles, tiles->value_rows, tiles->gradient_columns, tiles->score_gradients);
+    differentiate_softmax(tiles, terms);
+    if (bias_sums != NULL) {
+        sum_diagonals(tiles, bias_sums);
+    }
+    /* Whether an earlier block of queries has seen these keys. */
+    const bool seen = tiles->queries.first > (op->forward.causal ? tiles->keys.first : 0);
+    KERNEL(sum_over_queries)(tiles, tiles->scores, tiles->gradient_rows);
+    write_rows(tiles, tiles->key_sums, &op->value_gradient, tiles->keys, seen);
+    KERNEL(sum_over_queries)(tiles, tiles->score_gradients, tiles->query_rows);
+    write_rows(tiles, tiles->key_sums, &op->key_gradient, tiles->keys, seen);
+    KERNEL(sum_over_keys)(tiles, tiles->score_gradients, tiles->key_rows);
+}
+
+typedef struct {
+    const ft_cpu *cpu;
+    const ft_attention_backward *op;
+    int64_t first_sequence; /* of the wave */
+    int64_t bias_rows;
+    double *bias_sums; /* [tasks, bias_rows] */
+} backward_job;
+
+static void differentiate_head(void *context, int64_t index, int32_t thread) {
+    const backward_job *job = context;
+    const ft_attention_backward *op = job->op;
+    const int32_t heads = op->forward.heads;
+    double *bias_sums = NULL;
+    if (op->bias_gradient != NULL) {
+        bias_sums = job->bias_sums + index * job->bias_rows;
+        memset(bias_sums, 0, (size_t)job->bias_rows * sizeof(double));
+    }
+    attention_tiles tiles;
+    KERNEL(begin_head)
+    (&tiles, job->cpu, thread, &op->forward, job->first_sequence + index / heads,
+     (int32_t)(index % heads));
+    for (int64_t first = 0; first < tiles.query_length; first += QUERY_BLOCK) {
+        query_terms terms;
+        KERNEL(begin_queries)(&tiles, first);
+        prepare_queries(&tiles, op, &terms);
+        while (KERNEL(next_keys)(&tiles)) {
+            add_key_block(&tiles, op, &terms, bias_sums);
+        }
+        write_rows(&tiles, tiles.query_sums, &op->query_gradient, tiles.queries, false);
+    }
+}
+
+static void add_bias_gradient(const backward_job *job, int64_t sequences) {
+    const int32_t heads = job->op->forward.heads;
+    for (int32_t head = 0; head < heads; head++) {
+        for (int64_t row = 0; row < job->bias_rows; row++) {
+            double sum = 0;
+            for (int64_t sequence = 0; sequence < sequences; sequence++) {
+                sum += job->bias_sums[(sequence * heads + head) * job->bias_rows + row];
+            }
+            job->op->bias_gradient[row * heads + head] += (float)sum;
+        }
+    }
+}
+
+void KERNEL(attention_backward)(const ft_cpu *cpu, const ft_attention_backward *op) {
+    const ft_attention *forward = &op->forward;
+    const size_t tile_bytes = attention_scratch_bytes(cpu->threads, forward->head_size);
+    backward_job job = {.cpu = cpu,
+                        .op = op,
+                        .bias_rows = 2 * forward->reach + 1,
+                        .bias_sums = (double *)((char *)cpu->scratch + tile_bytes)};
+    for (; job.first_sequence < forward->queries.sequences; job.first_sequence += SEQUENCE_WAVE) {
+        const int64_t sequences =
+            smaller(SEQUENCE_WAVE, forward->queries.sequences - job.first_sequence);
+        ft_pool_run(cpu->pool, sequences * forward->heads, differentiate_head, &job);
+        if (op->bias_gradient != NULL) {
+            add_bias_gradient(&job, sequences);
+        }
+    }
+    KERNEL(clear_filler)(&op->query_gradient, &forward->queries);
+    KERNEL(clear_filler)(&op->key_gradient, &forward->keys);
+    KERNEL(clear_filler)(&op->value_gradient, &forward->keys);
+}

@@ -1,0 +1,196 @@
+#include "attention_tiles.h"
+
+#include <string.h>
+
+/* ---- Products ------------------------------------------------------------------------------ */
+
+/* c = a * b, plus c if `accumulate`, in whole register tiles. Element (row, k) of a is at
+ * row * a_row_step + k * a_depth_step, so it may be stored either way round. */
+typedef struct {
+    int64_t rows, columns, depth;
+    const float *a, *b;
+    float *c;
+    int64_t a_row_step, a_depth_step, b_stride, c_stride;
+    bool accumulate;
+} tile_product;
+
+INLINE void multiply_register_tile(const tile_product *product, int64_t row, int64_t column) {
+    const float *a = product->a + row * product->a_row_step;
+    const float *b = product->b + column;
+    float *c = product->c + row * product->c_stride + column;
+    floats left[TILE_ROWS] = {0}, right[TILE_ROWS] = {0};
+    for (int64_t k = 0; k < product->depth; k++) {
+        const floats b_left = load(b), b_right = load(b + LANES);
+#pragma GCC unroll 6
+        for (int i = 0; i < TILE_ROWS; i++) {
+            const floats factor = splat(a[i * product->a_row_step]);
+            left[i] = multiply_add(factor, b_left, left[i]);
+            right[i] = multiply_add(factor, b_right, right[i]);
+        }
+        a += product->a_depth_step;
+        b += product->b_stride;
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < TILE_ROWS; i++) {
+        float *to = c + i * product->c_stride;
+        store(to, product->accumulate ? load(to) + left[i] : left[i]);
+        store(to + LANES, product->accumulate ? load(to + LANES) + right[i] : right[i]);
+    }
+}
+
+/* A panel of b stays in the first-level cache while all of a passes by. */
+INLINE void multiply(tile_product product) {
+    for (int64_t column = 0; column < product.columns; column += TILE_COLUMNS) {
+        for (int64_t row = 0; row < product.rows; row += TILE_ROWS) {
+            multiply_register_tile(&product, row, column);
+        }
+    }
+}
+
+void KERNEL(multiply_into_tile)(const attention_tiles *tiles, const float *rows,
+                                const float *columns, float *tile) {
+    multiply((tile_product){.rows = tiles->keys.count,
+                            .columns = tiles->queries.count,
+                            .depth = tiles->op->head_size,
+                            .a = rows,
+                            .a_row_step = tiles->stride,
+                            .a_depth_step = 1,
+                            .b = columns,
+                            .b_stride = QUERY_STRIDE,
+                            .c = tile,
+                            .c_stride = QUERY_STRIDE});
+}
+
+void KERNEL(sum_over_keys)(const attention_tiles *tiles, const float *tile, const float *rows) {
+    multiply((tile_product){.rows = tiles->queries.count,
+                            .columns = tiles->op->head_size,
+                            .depth = tiles->keys.count,
+                            .a = tile,
+                            .a_row_step = 1,
+                            .a_depth_step = QUERY_STRIDE,
+                            .b = rows,
+                            .b_stride = tiles->stride,
+                            .c = tiles->query_sums,
+                            .c_stride = tiles->stride,
+                            .accumulate = tiles->keys.first > 0});
+}
+
+void KERNEL(sum_over_queries)(const attention_tiles *tiles, const float *tile, const float *rows) {
+    multiply((tile_product){.rows = tiles->keys.count,
+                            .columns = tiles->op->head_size,
+                            .depth = tiles->queries.count,
+                            .a = tile,
+                            .a_row_step = QUERY_STRIDE,
+                            .a_depth_step = 1,
+                            .b = rows,
+                            .b_stride = tiles->stride,
+                            .c = tiles->key_sums,
+                            .c_stride = tiles->stride});
+}
+
+/* ---- Copies -------------------------------------------------------------------------------- */
+
+void KERNEL(pack_rows)(const attention_tiles *tiles, const ft_matrix *matrix, span rows,
+                       float *to) {
+    const int64_t head_size = tiles->op->head_size;
+    const int64_t padded = round_up(head_size, TILE_COLUMNS);
+    const int64_t stride = tiles->stride, from_stride = matrix->stride;
+    const float *head = head_row(tiles, matrix, rows, 0);
+    for (int64_t row = 0; row < rows.count; row++) {
+        const float *from = head + row * from_stride;
+        for (int64_t i = 0; i < padded; i += LANES) {
+            store(to + row * stride + i,
+                  i < head_size ? load_up_to(from + i, head_size - i) : splat(0));
+        }
+    }
+    const int64_t padding_rows = round_up(rows.count, TILE_ROWS) - rows.count;
+    memset(to + rows.count * stride, 0, (size_t)(padding_rows * stride) * sizeof(float));
+}
+
+void KERNEL(pack_columns)(const attention_tiles *tiles, const ft_matrix *matrix, float *to) {
+    const int64_t head_size = tiles->op->head_size;
+    const int64_t count = tiles->queries.count;
+    for (int64_t query = 0; query < round_up(count, TILE_COLUMNS); query++) {
+        const float *from = query < count ? head_row(tiles, matrix, tiles->queries, query) : NULL;
+        for (int64_t i = 0; i < head_size; i++) {
+            to[i * QUERY_STRIDE + query] = from == NULL ? 0 : from[i];
+        }
+    }
+}
+
+void KERNEL(clear_filler)(const ft_matrix *matrix, const ft_packing *packing) {
+    for (int64_t row = packing->tokens; row < matrix->rows; row++) {
+        memset(row_of(matrix, row), 0, (size_t)matrix->columns * sizeof(float));
+    }
+}
+
+/* ---- The walk ------------------------------------------------------------------------------ */
+
+static float *take(float **scratch, int64_t rows, int64_t stride) {
+    *scratch += rows * stride;
+    return *scratch - rows * stride;
+}
+
+void KERNEL(begin_head)(attention_tiles *tiles, const ft_cpu *cpu, int32_t thread,
+                        const ft_attention *op, int64_t sequence, int32_t head) {
+    tiles->op = op;
+    tiles->head = head;
+    tiles->queries = (span){.origin = op->queries.offsets[sequence]};
+    tiles->keys = (span){.origin = op->keys.offsets[sequence]};
+    tiles->query_length = op->queries.offsets[sequence + 1] - tiles->queries.origin;
+    tiles->key_length = op->keys.offsets[sequence + 1] - tiles->keys.origin;
+
+    float *scratch = (float *)cpu->scratch + thread * attention_thread_floats(op->head_size);
+    tiles->stride = head_stride(op->head_size);
+    tiles->query_columns = take(&scratch, op->head_size, QUERY_STRIDE);
+    tiles->gradient_columns = take(&scratch, op->head_size, QUERY_STRIDE);
+    tiles->scores = take(&scratch, KEY_BLOCK, QUERY_STRIDE);
+    tiles->score_gradients = take(&scratch, KEY_BLOCK, QUERY_STRIDE);
+    tiles->query_rows = take(&scratch, QUERY_BLOCK, tiles->stride);
+    tiles->gradient_rows = take(&scratch, QUERY_BLOCK, tiles->stride);
+    tiles->query_sums = take(&scratch, QUERY_BLOCK, tiles->stride);
+    tiles->key_rows = take(&scratch, KEY_BLOCK, tiles->stride);
+    tiles->value_rows = take(&scratch, KEY_BLOCK, tiles->stride);
+    tiles->key_sums = take(&scratch, KEY_BLOCK, tiles->stride);
+}
+
+void KERNEL(begin_queries)(attention_tiles *tiles, int64_t first) {
+    tiles->queries.first = first;
+    tiles->queries.count = smaller(QUERY_BLOCK, tiles->query_length - first);
+    tiles->keys.first = tiles->keys.count = 0;
+    KERNEL(pack_columns)(tiles, &tiles->op->query, tiles->query_columns);
+
+    const ft_dropout dropout = tiles->op->dropout;
+    memset(tiles->dropout_keys, 0, sizeof tiles->dropout_keys);
+    for (int64_t query = 0; dropout.threshold > 0 && query < tiles->queries.count; query++) {
+        const uint32_t seed = dropout.row_seeds[tiles->queries.origin + first + query];
+        tiles->dropout_keys[query] = ft_dropout_row_key(seed, dropout.site, (uint32_t)tiles->head);
+    }
+}
+
+static void fill_bias_strip(attention_tiles *tiles) {
+    const ft_attention *op = tiles->op;
+    const int64_t end = strip_index(0, round_up(tiles->queries.count, LANES));
+    for (int64_t index = strip_index(tiles->keys.count - 1, 0); index < end; index++) {
+        const int64_t distance = strip_distance(tiles, index);
+        const float bias =
+            op->bias == NULL ? 0 : op->bias[bias_row(op, distance) * op->heads + tiles->head];
+        tiles->bias_strip[index] = op->causal && distance > 0 ? -INFINITY : bias;
+    }
+}
+
+bool KERNEL(next_keys)(attention_tiles *tiles) {
+    const ft_attention *op = tiles->op;
+    const int64_t visible =
+        op->causal ? tiles->queries.first + tiles->queries.count : tiles->key_length;
+    tiles->keys.first += tiles->keys.count;
+    tiles->keys.count = smaller(KEY_BLOCK, visible - tiles->keys.first);
+    if (tiles->keys.count == 0) {
+        return false;
+    }
+    KERNEL(pack_rows)(tiles, &op->key, tiles->keys, tiles->key_rows);
+    KERNEL(pack_rows)(tiles, &op->value, tiles->keys, tiles->value_rows);
+    fill_bias_strip(tiles);
+    KERNEL(multiply_into_tile)(tiles, tiles->key_rows, tiles->query_columns, tiles->scores);
+    return true;
+}

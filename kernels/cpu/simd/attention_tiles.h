@@ -1,0 +1,128 @@
+/* What both passes of attention are made of.
+ *
+ * A thread takes a block of one head's queries and walks over the keys, a block at a time. The
+ * scores of the pair are held transposed, with queries along the lanes:
+ *
+ *                 query i ->                Each lane then runs a softmax of its own, with no
+ *        key j   [ . . . . . . . . ]        sum across lanes. The bias is constant along
+ *          |     [ . . . . . . . . ]        diagonals, so a row's bias is a window on one short
+ *          v     [ . . . . . . . . ]        strip, and so is the causal mask.
+ *
+ * Operands are first copied to the thread's scratch, since the rows of a head lie a multiple of
+ * the cache's way size apart. The copies are padded with zeros to whole register tiles. */
+#ifndef FT_KERNELS_CPU_SIMD_ATTENTION_TILES_H
+#define FT_KERNELS_CPU_SIMD_ATTENTION_TILES_H
+
+#include "cpu/scratch.h"
+#include "masks.h"
+#include "simd.h"
+
+enum {
+    /* The register tile: 12 sums, 2 operands and a broadcast fill AVX2's 16 registers. */
+    TILE_ROWS = 6,
+    TILE_COLUMNS = 2 * LANES,
+    STRIP_LENGTH = KEY_BLOCK + QUERY_BLOCK,
+};
+
+/* Positions [first, first + count) of a sequence that starts at matrix row `origin`. */
+typedef struct {
+    int64_t origin, first, count;
+} span;
+
+/* One thread's work on one head of one sequence. */
+typedef struct {
+    const ft_attention *op;
+    int32_t head;
+    int64_t query_length, key_length;
+    span queries, keys; /* the current blocks */
+
+    /* In scratch, with rows QUERY_STRIDE apart. */
+    float *query_columns, *gradient_columns; /* [head_size, queries] */
+    float *scores, *score_gradients;         /* [keys, queries] */
+    /* In scratch, with rows `stride` apart. */
+    int64_t stride;
+    float *query_rows, *gradient_rows, *query_sums; /* [queries, head_size] */
+    float *key_rows, *value_rows, *key_sums;        /* [keys, head_size] */
+
+    uint32_t dropout_keys[QUERY_BLOCK];
+    float bias_strip[STRIP_LENGTH]; /* -inf where the causal mask hides the key */
+} attention_tiles;
+
+void KERNEL(begin_head)(attention_tiles *tiles, const ft_cpu *cpu, int32_t thread,
+                        const ft_attention *op, int64_t sequence, int32_t head);
+
+/* Fills `query_columns` and `dropout_keys` for the block that starts at position `first`. */
+void KERNEL(begin_queries)(attention_tiles *tiles, int64_t first);
+
+/* Moves to the next block of keys that the queries can see, if there is one. Fills `key_rows`,
+ * `value_rows` and `bias_strip`, and `scores` without the bias. */
+bool KERNEL(next_keys)(attention_tiles *tiles);
+
+void KERNEL(pack_rows)(const attention_tiles *tiles, const ft_matrix *matrix, span rows, float *to);
+void KERNEL(pack_columns)(const attention_tiles *tiles, const ft_matrix *matrix, float *to);
+
+/* The three products. With `rows` shaped as the keys or the queries, and `tile` as the scores:
+ *     tile        = rows * columns
+ *     query_sums += transpose(tile) * rows, starting from zero at the first block of keys
+ *     key_sums    = tile * rows */
+void KERNEL(multiply_into_tile)(const attention_tiles *tiles, const float *rows,
+                                const float *columns, float *tile);
+void KERNEL(sum_over_keys)(const attention_tiles *tiles, const float *tile, const float *rows);
+void KERNEL(sum_over_queries)(const attention_tiles *tiles, const float *tile, const float *rows);
+
+void KERNEL(clear_filler)(const ft_matrix *matrix, const ft_packing *packing);
+
+/* This head's part of row `index` of the span. */
+INLINE float *head_row(const attention_tiles *tiles, const ft_matrix *matrix, span rows,
+                       int64_t index) {
+    return row_of(matrix, rows.origin + rows.first + index) +
+           (int64_t)tiles->head * tiles->op->head_size;
+}
+
+/* Those of the current queries. */
+INLINE float *log_sums_of(const attention_tiles *tiles) {
+    return tiles->op->log_sums + tiles->head * tiles->op->query.rows + tiles->queries.origin +
+           tiles->queries.first;
+}
+
+INLINE int64_t strip_index(int64_t key, int64_t query) {
+    return query - key + KEY_BLOCK - 1;
+}
+
+/* The key's position less the query's, along a diagonal. */
+INLINE int64_t strip_distance(const attention_tiles *tiles, int64_t index) {
+    return tiles->keys.first - tiles->queries.first + KEY_BLOCK - 1 - index;
+}
+
+INLINE int64_t bias_row(const ft_attention *op, int64_t distance) {
+    return clamp(distance, -op->reach, op->reach) + op->reach;
+}
+
+INLINE floats biased_scores(const attention_tiles *tiles, int64_t key, int64_t query) {
+    return load(tiles->scores + key * QUERY_STRIDE + query) +
+           load(tiles->bias_strip + strip_index(key, query));
+}
+
+/* One hash decides keys j and j + 8, so loops take them in pairs: j is 0 to 7, 16 to 23, ... */
+enum { PAIR_DISTANCE = 8 };
+
+INLINE int64_t next_pair(int64_t key) {
+    return key + 1 + ((key + 1) & PAIR_DISTANCE);
+}
+
+typedef struct {
+    flags first, second;
+} kept_pair;
+
+INLINE kept_pair keep_pair(const attention_tiles *tiles, int64_t key, int64_t query) {
+    const uint32_t threshold = tiles->op->dropout.threshold;
+    if (threshold == 0) {
+        return (kept_pair){~(flags){0}, ~(flags){0}};
+    }
+    const uint32_t column = (uint32_t)(tiles->keys.first + key);
+    const words pairs =
+        mix_words((words)load(tiles->dropout_keys + query) + column * FT_GOLDEN_RATIO);
+    return (kept_pair){are_kept(pairs & 0xffffU, threshold), are_kept(pairs >> 16, threshold)};
+}
+
+#endif

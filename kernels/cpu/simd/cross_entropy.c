@@ -1,0 +1,106 @@
+/* A row is read from memory once; the passes after the first find it in the cache. */
+#include <string.h>
+
+#include "simd.h"
+
+static float largest_of(const float *logits, int64_t count) {
+    floats largest = splat(-INFINITY);
+    for (int64_t i = 0; i < count; i += LANES) {
+        floats values = load_up_to(logits + i, count - i);
+        if (count - i < LANES) {
+            values = choose(first_lanes(count - i), values, largest);
+        }
+        largest = maximum(values, largest);
+    }
+    float result = largest[0];
+    for (int lane = 1; lane < LANES; lane++) {
+        result = largest[lane] > result ? largest[lane] : result;
+    }
+    return result;
+}
+
+typedef struct {
+    double shifted;     /* of logit - largest */
+    double exponential; /* of e to that */
+} row_sums;
+
+/* `exponentials`, which keeps the terms of the second sum, may be `logits` or NULL. */
+static row_sums sum_row(const float *logits, int64_t count, float largest, float *exponentials) {
+    row_sums sums = {0};
+    for (int64_t begin = 0; begin < count; begin += SUM_RUN) {
+        const int64_t end = smaller(begin + SUM_RUN, count);
+        floats shifted_sum = {0}, exponential_sum = {0};
+        for (int64_t i = begin; i < end; i += LANES) {
+            floats shifted = load_up_to(logits + i, end - i) - largest;
+            floats term = exponential(shifted);
+            if (end - i < LANES) {
+                shifted = zero_unless(first_lanes(end - i), shifted);
+                term = zero_unless(first_lanes(end - i), term);
+            }
+            shifted_sum += shifted;
+            exponential_sum += term;
+            if (exponentials != NULL) {
+                store_up_to(exponentials + i, end - i, term);
+            }
+        }
+        sums.shifted += sum_of_lanes(shifted_sum);
+        sums.exponential += sum_of_lanes(exponential_sum);
+    }
+    return sums;
+}
+
+/* `gradient` arrives as the exponentials, whose sum is `denominator`. */
+static void finish_gradient(const ft_cross_entropy *op, int32_t label, double denominator,
+                            float *gradient) {
+    const int64_t count = op->logits.columns;
+    const double uniform = op->smoothing / (double)count;
+    const double at_label = gradient[label] / denominator - (1.0 - op->smoothing) - uniform;
+    const floats scale = splat((float)(op->gradient_scale / denominator));
+    const floats offset = splat((float)(-op->gradient_scale * uniform));
+    for (int64_t i = 0; i < count; i += LANES) {
+        store_up_to(gradient + i, count - i,
+                    multiply_add(load_up_to(gradient + i, count - i), scale, offset));
+    }
+    gradient[label] = (float)(op->gradient_scale * at_label);
+}
+
+static double row_loss(const ft_cross_entropy *op, int64_t row) {
+    const int64_t count = op->logits.columns;
+    const int32_t label = op->labels[row];
+    const float *logits = row_of(&op->logits, row);
+    float *gradient = op->gradient.data == NULL ? NULL : row_of(&op->gradient, row);
+    if (label < 0) {
+        if (gradient != NULL) {
+            memset(gradient, 0, (size_t)count * sizeof(float));
+        }
+        return 0;
+    }
+    const float largest = largest_of(logits, count);
+    const double shifted_label = (double)logits[label] - largest;
+    const row_sums sums = sum_row(logits, count, largest, gradient);
+    if (gradient != NULL) {
+        finish_gradient(op, label, sums.exponential, gradient);
+    }
+    const double loss = log(sums.exponential) - (1.0 - op->smoothing) * shifted_label;
+    /* Without smoothing a logit may be -inf, which makes the mean infinite. */
+    return op->smoothing == 0 ? loss : loss - op->smoothing * sums.shifted / (double)count;
+}
+
+typedef struct {
+    const ft_cross_entropy *op;
+    double losses[FT_MAX_PARTS];
+} loss_job;
+
+static void sum_losses(void *context, ft_part part) {
+    loss_job *job = context;
+    for (int64_t row = part.begin; row < part.end; row++) {
+        job->losses[part.index] += row_loss(job->op, row);
+    }
+}
+
+void KERNEL(cross_entropy)(const ft_cpu *cpu, const ft_cross_entropy *op) {
+    loss_job job = {.op = op};
+    const int32_t parts =
+        ft_pool_run_parts(cpu->pool, op->logits.rows, op->logits.columns, sum_losses, &job);
+    *op->loss_sum += sum_in_order(job.losses, parts);
+}

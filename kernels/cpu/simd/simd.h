@@ -1,0 +1,44 @@
+/* What the files of this folder define. KERNEL(norm) is ft_avx2_norm in the AVX2 build, and so on,
+ * so that the builds link side by side. */
+#ifndef FT_KERNELS_CPU_SIMD_SIMD_H
+#define FT_KERNELS_CPU_SIMD_SIMD_H
+
+#include "cpu/arithmetic.h"
+#include "cpu/kernels.h"
+#include "vector.h"
+
+#define PASTE_NAME(set, name) ft_##set##_##name
+#define NAME_IN_SET(set, name) PASTE_NAME(set, name)
+#define KERNEL(name) NAME_IN_SET(KERNEL_SET, name)
+
+void KERNEL(embed)(const ft_cpu *cpu, const ft_embed *op);
+void KERNEL(embed_backward)(const ft_cpu *cpu, const ft_embed *op);
+void KERNEL(norm)(const ft_cpu *cpu, const ft_norm *op);
+void KERNEL(norm_backward)(const ft_cpu *cpu, const ft_norm_backward *op);
+void KERNEL(activation)(const ft_cpu *cpu, const ft_activation *op);
+void KERNEL(activation_backward)(const ft_cpu *cpu, const ft_activation *op);
+void KERNEL(cast)(const ft_cpu *cpu, const ft_cast *op);
+void KERNEL(attention)(const ft_cpu *cpu, const ft_attention *op);
+void KERNEL(attention_backward)(const ft_cpu *cpu, const ft_attention_backward *op);
+void KERNEL(cross_entropy)(const ft_cpu *cpu, const ft_cross_entropy *op);
+double KERNEL(sum_squares)(const ft_cpu *cpu, const float *values, int64_t count);
+void KERNEL(adamw)(const ft_cpu *cpu, const ft_update *op, const ft_trained_tensor *tensor);
+void KERNEL(adafactor)(const ft_cpu *cpu, const ft_update *op, const ft_trained_tensor *tensor);
+
+/* A long sum moves from fp32 to double after this many terms, so its error does not grow. */
+enum { SUM_RUN = 1024 };
+
+double KERNEL(dot)(const float *a, const float *b, int64_t count);
+
+/* to += from */
+void KERNEL(add)(float *to, const float *from, int64_t count);
+
+static inline double sum_in_order(const double *values, int32_t count) {
+    double sum = 0;
+    for (int32_t i = 0; i < count; i++) {
+        sum += values[i];
+    }
+    return sum;
+}
+
+#endif

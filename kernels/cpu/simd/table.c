@@ -1,0 +1,18 @@
+#include "simd.h"
+
+const ft_cpu_kernels KERNEL(kernels) = {
+    .name = INSTRUCTION_SET,
+    .embed = KERNEL(embed),
+    .embed_backward = KERNEL(embed_backward),
+    .norm = KERNEL(norm),
+    .norm_backward = KERNEL(norm_backward),
+    .activation = KERNEL(activation),
+    .activation_backward = KERNEL(activation_backward),
+    .cast = KERNEL(cast),
+    .attention = KERNEL(attention),
+    .attention_backward = KERNEL(attention_backward),
+    .cross_entropy = KERNEL(cross_entropy),
+    .sum_squares = KERNEL(sum_squares),
+    .adamw = KERNEL(adamw),
+    .adafactor = KERNEL(adafactor),
+};

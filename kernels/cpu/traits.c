@@ -1,0 +1,43 @@
+#include "backend.h"
+#include "blas.h"
+#include "scratch.h"
+#include "system.h"
+
+enum {
+    LOGITS_BYTES = 48 << 20,
+    /* Resident pages of OpenBLAS's code and tables, of its buffer for a caller, and of a stack. */
+    LIBRARY_BYTES = 4 << 20,
+    CALLER_BYTES = 3 << 20,
+    THREAD_BYTES = 64 << 10,
+    HALF_SPEED_ROWS = 20,
+};
+
+/* No product is prepared for its shape, so every row count is in the set. */
+static int64_t round_rows(int64_t rows) {
+    return rows;
+}
+
+static size_t scratch_bytes(const ft_traits *traits, const ft_limits *limits) {
+    const size_t attention =
+        attention_scratch_bytes(traits->threads, limits->head_size) +
+        bias_gradient_scratch_bytes(limits->sequences, limits->heads, limits->reach);
+    const size_t column_sums =
+        column_sums_scratch_bytes(FT_MAX_PARTS, larger(limits->norm_width, limits->tensor_columns));
+    return attention > column_sums ? attention : column_sums;
+}
+
+ft_traits ft_cpu_traits(int32_t threads) {
+    if (threads <= 0) {
+        threads = ft_usable_threads("");
+    }
+    return (ft_traits){
+        .threads = threads,
+        .is_host = true,
+        .logits_bytes = LOGITS_BYTES,
+        .runtime_bytes = LIBRARY_BYTES + (size_t)threads * THREAD_BYTES +
+                         (size_t)smaller(threads, FT_BLAS_MAX_CALLERS) * CALLER_BYTES,
+        .half_speed_rows = HALF_SPEED_ROWS,
+        .round_rows = round_rows,
+        .scratch_bytes = scratch_bytes,
+    };
+}
