@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,16 +12,59 @@
 enum { MAX_NESTING = 128 };
 #define MAX_FILE_BYTES (256 * FT_MIB)
 
-static ft_status syntax_error(const char *text, size_t offset, const char *name, long line,
-                              const char *cause, ft_error *error) {
+static bool starts_with(const char *text, size_t size, const char *start) {
+    return size >= strlen(start) && memcmp(text, start, strlen(start)) == 0;
+}
+
+/* What people mean when json-c stops at text[offset]: mostly Python or JavaScript. */
+static const char *syntax_remedy(const char *text, size_t size, size_t offset,
+                                 enum json_tokener_error result) {
+    static const char *const by_start[][2] = {
+        {"/", "JSON has no comments, so remove this one"},
+        {"#", "JSON has no comments, so remove this one"},
+        {"'", "use double quotes"},
+        {"\u201c", "use straight double quotes"},
+        {"\u201d", "use straight double quotes"},
+        {"\u00a0", "replace the no-break space with a plain one"},
+    };
+    if (result == json_tokener_error_parse_utf8_string) {
+        return "save the file as UTF-8";
+    }
+    if (result == json_tokener_error_parse_boolean || result == json_tokener_error_parse_null) {
+        return "write true, false and null in lower case, and text in double quotes";
+    }
+    if (offset > 0 && text[offset - 1] == '\\') {
+        return "write a backslash twice";
+    }
+    for (size_t i = 0; i < FT_COUNT(by_start); i++) {
+        if (starts_with(text + offset, size - offset, by_start[i][0])) {
+            return by_start[i][1];
+        }
+    }
+    size_t before = offset;
+    while (before > 0 && isspace((unsigned char)text[before - 1])) {
+        before--;
+    }
+    const bool closes = offset < size && (text[offset] == '}' || text[offset] == ']');
+    return closes && before > 0 && text[before - 1] == ',' ? "remove the comma after the last item"
+                                                           : "correct the text there";
+}
+
+static ft_status syntax_error(const char *text, size_t size, size_t offset, const char *name,
+                              long line, enum json_tokener_error result, ft_error *error) {
+    /* json-c also blames the encoding when it stops on the first byte of a sound character. */
+    if (result == json_tokener_error_parse_utf8_string && offset + 1 < size &&
+        (text[offset] & 0xc0) == 0xc0 && (text[offset + 1] & 0xc0) == 0x80) {
+        result = json_tokener_error_parse_unexpected;
+    }
     size_t column = 1;
     for (size_t i = 0; i < offset; i++) {
         line += text[i] == '\n';
         column = text[i] == '\n' ? 1 : column + ((text[i] & 0xc0) != 0x80);
     }
-    return FT_FAIL(error, FT_BAD_INPUT,
-                   "%s, line %ld, column %zu: not valid JSON (%s); correct the text there", name,
-                   line, column, cause);
+    return FT_FAIL(error, FT_BAD_INPUT, "%s, line %ld, column %zu: not valid JSON (%s); %s", name,
+                   line, column, json_tokener_error_desc(result),
+                   syntax_remedy(text, size, offset, result));
 }
 
 ft_status ft_json_parse(const char *text, size_t size, const char *name, long first_line,
@@ -47,10 +91,22 @@ ft_status ft_json_parse(const char *text, size_t size, const char *name, long fi
     }
     json_object_put(*value);
     *value = NULL;
-    return syntax_error(text, end < size ? end : size, name, first_line,
-                        result == json_tokener_success ? "unexpected character"
-                                                       : json_tokener_error_desc(result),
-                        error);
+    return syntax_error(
+        text, size, end < size ? end : size, name, first_line,
+        result == json_tokener_success ? json_tokener_error_parse_unexpected : result, error);
+}
+
+ft_status ft_json_parse_object(const char *text, size_t size, const char *name,
+                               json_object **object, ft_error *error) {
+    const size_t mark = starts_with(text, size, "\xef\xbb\xbf") ? 3 : 0;
+    FT_TRY(ft_json_parse(text + mark, size - mark, name, 1, object, error));
+    if (json_object_is_type(*object, json_type_object)) {
+        return FT_OK;
+    }
+    const char *kind = ft_json_kind(*object);
+    json_object_put(*object);
+    *object = NULL;
+    return FT_FAIL(error, FT_BAD_INPUT, "%s holds %s; it must hold an object, {...}", name, kind);
 }
 
 ft_status ft_json_read_object(const char *path, json_object **object, ft_error *error) {
@@ -58,15 +114,8 @@ ft_status ft_json_read_object(const char *path, json_object **object, ft_error *
     size_t size = 0;
     *object = NULL;
     FT_TRY(ft_read_file(path, MAX_FILE_BYTES, &text, &size, error));
-    const size_t mark = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    ft_status status = ft_json_parse(text + mark, size - mark, path, 1, object, error);
+    const ft_status status = ft_json_parse_object(text, size, path, object, error);
     free(text);
-    if (status == FT_OK && !json_object_is_type(*object, json_type_object)) {
-        status = FT_FAIL(error, FT_BAD_INPUT, "%s holds %s; it must hold an object, {...}", path,
-                         ft_json_kind(*object));
-        json_object_put(*object);
-        *object = NULL;
-    }
     return status;
 }
 

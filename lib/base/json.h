@@ -11,7 +11,9 @@
 ft_status ft_json_parse(const char *text, size_t size, const char *name, long first_line,
                         json_object **value, ft_error *error);
 
-/* Reads a file that holds one object. A UTF-8 byte-order mark is skipped. */
+/* The text of a file, or the file, that holds one object. A UTF-8 byte-order mark is skipped. */
+ft_status ft_json_parse_object(const char *text, size_t size, const char *name,
+                               json_object **object, ft_error *error);
 ft_status ft_json_read_object(const char *path, json_object **object, ft_error *error);
 
 ft_status ft_json_write(const char *path, json_object *value, ft_error *error);

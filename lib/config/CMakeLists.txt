@@ -1,0 +1,2 @@
+ft_add_library(config config.c describe.c finish.c flags.c keys.c lookup.c record.c scheduler.c values.c)
+target_link_libraries(ft_config PUBLIC ft_base)

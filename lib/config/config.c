@@ -1,0 +1,161 @@
+/* A config's life: created, filled from a file, asked, written out, freed. */
+#include "config/config.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "config/record.h"
+#include "config/values.h"
+
+static ft_status store_defaults(ft_config *config, ft_error *error) {
+    FT_TRY(ft_record_create(&config->record, error));
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        if (key->role == FT_KEY_SETTING) {
+            FT_TRY(ft_value_store(key, NULL, config, error));
+        }
+    }
+    return FT_OK;
+}
+
+ft_status ft_config_create(ft_config **config, ft_error *error) {
+    *config = calloc(1, sizeof **config);
+    if (*config == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    const ft_status status = store_defaults(*config, error);
+    if (status != FT_OK) {
+        ft_config_free(*config);
+        *config = NULL;
+    }
+    return status;
+}
+
+void ft_config_free(ft_config *config) {
+    if (config == NULL) {
+        return;
+    }
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        if (key->role == FT_KEY_SETTING) {
+            ft_value_release(key, config);
+        }
+    }
+    ft_record_free(config->record);
+    free(config);
+}
+
+/* Settings grouped under a heading of the user's own would all be lost with it. */
+static const char *setting_inside(json_object *value) {
+    if (json_object_is_type(value, json_type_object)) {
+        json_object_object_foreach(value, name, member) {
+            (void)member;
+            if (ft_key_find(name) != NULL) {
+                return name;
+            }
+        }
+    }
+    return NULL;
+}
+
+static ft_status load_member(ft_config_record *record, const char *path, const char *name,
+                             json_object *value, const ft_log *log, ft_error *error) {
+    const ft_key *key = ft_key_find(name);
+    if (key == NULL && setting_inside(value) != NULL) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "%s: %s is inside \"%.80s\", but a config is flat; move the keys to the top "
+                       "level",
+                       path, setting_inside(value), name);
+    }
+    if (key == NULL) {
+        FT_WARN(log, "%s: the unknown key \"%.80s\" is ignored; the nearest known key is %s", path,
+                name, ft_key_nearest(name));
+        return FT_OK;
+    }
+    if (ft_record_entry(record, key)->layer == record->layers) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "%s: %s is given twice, with dashes and with underscores; remove one", path,
+                       key->name);
+    }
+    return ft_record_add(record, key, value, record->layers, path, error);
+}
+
+ft_status ft_config_load(ft_config *config, const char *path, const ft_log *log, ft_error *error) {
+    json_object *object = NULL;
+    FT_TRY(ft_json_read_settings(path, &object, error));
+    config->record->layers++;
+    ft_status status = FT_OK;
+    json_object_object_foreach(object, name, value) {
+        if (status == FT_OK) {
+            status = load_member(config->record, path, name, value, log, error);
+        }
+    }
+    json_object_put(object);
+    return status;
+}
+
+bool ft_config_given(const ft_config *config, const char *key) {
+    return ft_record_value(config->record, ft_key_meant(ft_key_named(key))) != NULL;
+}
+
+int64_t ft_config_steps(double steps, int64_t total_steps) {
+    return (int64_t)(steps < 1 ? ceil((double)total_steps * steps) : steps);
+}
+
+int64_t ft_config_warmup_steps(const ft_config *config, int64_t total_steps) {
+    return config->warmup_steps > 0 ? ft_config_steps(config->warmup_steps, total_steps)
+                                    : (int64_t)ceil((double)total_steps * config->warmup_ratio);
+}
+
+/* Leaves *value NULL if reading back would give the same without it. */
+static ft_status value_to_write(const ft_config *config, const ft_config *defaults,
+                                const ft_key *key, json_object **value, ft_error *error) {
+    if (key->type == FT_VALUE_KWARGS) {
+        *value = json_object_get(ft_record_value(config->record, key));
+        return FT_OK;
+    }
+    FT_TRY(ft_value_fetch(key, config, value, error));
+    if (ft_config_given(config, key->name)) {
+        return FT_OK;
+    }
+    json_object *usual = NULL;
+    const ft_status status = key->follows == NULL
+                                 ? ft_value_fetch(key, defaults, &usual, error)
+                                 : ft_value_fetch(ft_key_named(key->follows), config, &usual, error);
+    if (status != FT_OK || json_object_equal(*value, usual)) {
+        json_object_put(*value);
+        *value = NULL;
+    }
+    json_object_put(usual);
+    return status;
+}
+
+static ft_status write_settings(const ft_config *config, const ft_config *defaults,
+                                json_object *object, ft_error *error) {
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        json_object *value = NULL;
+        if (key->role == FT_KEY_SETTING) {
+            FT_TRY(value_to_write(config, defaults, key, &value, error));
+        }
+        if (value != NULL && json_object_object_add(object, key->name, value) != 0) {
+            json_object_put(value);
+            return FT_OUT_OF_MEMORY(error);
+        }
+    }
+    return FT_OK;
+}
+
+ft_status ft_config_to_json(const ft_config *config, json_object **object, ft_error *error) {
+    ft_config *defaults = NULL;
+    *object = NULL;
+    FT_TRY(ft_config_create(&defaults, error));
+    *object = json_object_new_object();
+    const ft_status status = *object == NULL ? FT_OUT_OF_MEMORY(error)
+                                             : write_settings(config, defaults, *object, error);
+    ft_config_free(defaults);
+    if (status != FT_OK) {
+        json_object_put(*object);
+        *object = NULL;
+    }
+    return status;
+}

@@ -1,0 +1,191 @@
+/* From what the user gave to fields that agree with each other. */
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "config/record.h"
+#include "config/scheduler.h"
+#include "config/values.h"
+
+static ft_status apply_settings(ft_config *config, ft_error *error) {
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        if (key->role != FT_KEY_SETTING) {
+            continue;
+        }
+        FT_TRY(ft_record_apply(config, key, error));
+        if (key->follows != NULL && !ft_config_given(config, key->name)) {
+            const ft_key *leader = ft_key_named(key->follows);
+            FT_ASSERT(leader < key && leader->type == key->type && leader->size == key->size);
+            memcpy((char *)config + key->offset, (char *)config + leader->offset, key->size);
+        }
+    }
+    return FT_OK;
+}
+
+static bool is_asked_for(const ft_config *config, const ft_key *key, ft_key_role role) {
+    return key->role == role && !ft_value_is_neutral(key, ft_record_value(config->record, key));
+}
+
+/* Names them all, so that a config from another trainer is mended in one go. */
+static ft_status refuse_unsupported(const ft_config *config, ft_error *error) {
+    ft_error found = {""};
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        if (is_asked_for(config, key, FT_KEY_REFUSED)) {
+            const ft_entry *entry = ft_record_entry(config->record, key);
+            ft_append(found.message, sizeof found.message, "%s%s%s%s is not supported as %s: %s",
+                      *found.message == '\0' ? "" : "\n", entry->file == NULL ? "" : entry->file,
+                      entry->file == NULL ? "--" : ": ", key->name,
+                      ft_value_quoted(entry->value).text, key->help);
+        }
+    }
+    return *found.message == '\0' ? FT_OK : FT_FAIL(error, FT_BAD_INPUT, "%s", found.message);
+}
+
+/* Never quotes the value, which may be a secret. */
+static void warn_unused(const ft_log *log, const char *name, const char *reason) {
+    FT_WARN(log, "%s has no effect: %s", name, reason);
+}
+
+static int layer_of(const ft_config *config, const char *name) {
+    return ft_record_entry(config->record, ft_key_named(name))->layer;
+}
+
+/* The two keys are one setting, except that transformers lets a count override a ratio. */
+static ft_status resolve_warmup(ft_config *config, const ft_log *log, ft_error *error) {
+    const int steps_layer = layer_of(config, "warmup_steps");
+    const int ratio_layer = layer_of(config, "warmup_ratio");
+    if (ratio_layer > steps_layer) {
+        config->warmup_steps = 0;
+    } else if (steps_layer > ratio_layer) {
+        config->warmup_ratio = 0;
+    } else if (config->warmup_steps >= 1 && config->warmup_ratio > 0) {
+        warn_unused(log, "warmup_ratio", "warmup_steps overrides it");
+        config->warmup_ratio = 0;
+    } else if (config->warmup_steps > 0 && config->warmup_ratio > 0 &&
+               config->warmup_steps != config->warmup_ratio) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "warmup_steps (%g) and warmup_ratio (%g) give different shares of the run; "
+                       "remove one of them",
+                       config->warmup_steps, config->warmup_ratio);
+    }
+    if (config->lr_scheduler_type == FT_LR_CONSTANT &&
+        config->warmup_steps + config->warmup_ratio > 0) {
+        warn_unused(log, config->warmup_steps > 0 ? "warmup_steps" : "warmup_ratio",
+                    "the constant schedule has no warm-up; constant_with_warmup has");
+    }
+    return FT_OK;
+}
+
+static ft_status resolve_evaluation(ft_config *config, const ft_log *log, ft_error *error) {
+    const bool during_training = config->eval_strategy != FT_STRATEGY_NO || config->eval_on_start;
+    if (!ft_config_given(config, "do_eval")) {
+        config->do_eval = config->validation_file != NULL || during_training;
+    } else if (!config->do_eval && during_training) {
+        warn_unused(log, config->eval_strategy == FT_STRATEGY_NO ? "eval_on_start" : "eval_strategy", "do_eval is false");
+        config->eval_strategy = FT_STRATEGY_NO;
+        config->eval_on_start = false;
+    }
+    if (config->eval_steps == 0) {
+        config->eval_steps = config->logging_steps;
+    } else if (config->do_eval && config->eval_strategy != FT_STRATEGY_STEPS &&
+               ft_config_given(config, "eval_steps")) {
+        warn_unused(log, "eval_steps", "eval_strategy is not steps");
+    }
+    if (config->eval_strategy == FT_STRATEGY_STEPS && config->eval_steps == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "eval_strategy is steps, but eval_steps is 0; give an interval");
+    }
+    return FT_OK;
+}
+
+static ft_status check_together(const ft_config *config, ft_error *error) {
+    if (config->model_name_or_path == NULL && config->config_name == NULL) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "no model is named; set model_name_or_path to a folder or a hub name such as "
+                       "google-t5/t5-small, or config_name to start from random weights");
+    }
+    if (config->fp16 && config->bf16 == FT_SWITCH_ON) {
+        return FT_FAIL(error, FT_BAD_INPUT, "fp16 and bf16 are both on; remove fp16");
+    }
+    if (config->logging_strategy == FT_STRATEGY_STEPS && config->logging_steps == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "logging_steps is 0; give an interval, or set logging_strategy to no");
+    }
+    if (config->do_train && config->max_steps <= 0 && config->num_train_epochs == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "num_train_epochs is 0; raise it, set max_steps, or set do_train to false");
+    }
+    const double examples = (double)config->per_device_train_batch_size *
+                            config->gradient_accumulation_steps *
+                            (config->nproc_per_node > 0 ? config->nproc_per_node : 1);
+    if (config->global_batch_size == 0 && examples > ft_range_count.most) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "an update of %.0f examples is over the limit of %.0f; lower "
+                       "per_device_train_batch_size or gradient_accumulation_steps",
+                       examples, ft_range_count.most);
+    }
+    return FT_OK;
+}
+
+static void warn_if_changed(const ft_config *config, const ft_log *log, const char *name,
+                            const char *reason) {
+    const ft_key *key = ft_key_named(name);
+    json_object *value = ft_record_value(config->record, key);
+    json_object *initial = json_object_new_string(key->initial);
+    if (value != NULL && !ft_values_agree(key, value, initial)) {
+        warn_unused(log, name, reason);
+    }
+    json_object_put(initial);
+}
+
+static void warn_of_idle_keys(const ft_config *config, const ft_log *log) {
+    static const char *const adam_keys[] = {"adam_beta1", "adam_beta2", "adam_epsilon"};
+    for (size_t i = 0; config->optim != FT_OPTIM_ADAMW && i < FT_COUNT(adam_keys); i++) {
+        warn_if_changed(config, log, adam_keys[i], "the optimizer is Adafactor");
+    }
+    if (config->global_batch_size != 0) {
+        warn_if_changed(config, log, "gradient_accumulation_steps", "global_batch_size sets the examples per update");
+    }
+    if (config->gradient_checkpointing == FT_SWITCH_OFF) {
+        warn_if_changed(config, log, "checkpoint_segment_layers", "gradient_checkpointing is off");
+    }
+    if (config->device == FT_USE_CPU) {
+        warn_if_changed(config, log, "cuda_arch", "the device is the CPU");
+    }
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        if (is_asked_for(config, key, FT_KEY_NO_EFFECT)) {
+            warn_unused(log, key->name, key->help);
+        }
+    }
+}
+
+ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error) {
+    FT_TRY(apply_settings(config, error));
+    FT_TRY(refuse_unsupported(config, error));
+    FT_TRY(check_together(config, error));
+    json_object *kwargs = ft_record_value(config->record, ft_key_named("lr_scheduler_kwargs"));
+    FT_TRY(ft_scheduler_resolve(config, kwargs, error));
+    FT_TRY(resolve_warmup(config, log, error));
+    FT_TRY(resolve_evaluation(config, log, error));
+    warn_of_idle_keys(config, log);
+    return FT_OK;
+}
+
+ft_status ft_config_require_data(const ft_config *config, ft_error *error) {
+    if (config->do_train && config->train_file == NULL) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "there is nothing to train on; set train_file to a JSON Lines file with a "
+                       "source and a target in each row");
+    }
+    if (config->do_eval && config->validation_file == NULL) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "do_eval, eval_strategy or eval_on_start asks for evaluation, but there is "
+                       "no validation_file; name one, or set do_eval to false");
+    }
+    if (!config->do_train && !config->do_eval) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "there is nothing to do; set do_train to true, or do_eval with a "
+                       "validation_file");
+    }
+    return FT_OK;
+}

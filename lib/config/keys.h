@@ -1,0 +1,83 @@
+/* The table of keys, private to this folder. */
+#ifndef FT_CONFIG_KEYS_H
+#define FT_CONFIG_KEYS_H
+
+#include "config/config.h"
+
+typedef enum {
+    FT_KEY_HEADING,   /* not a key: starts a section of the help */
+    FT_KEY_SETTING,   /* has a field */
+    FT_KEY_SPELLING,  /* another name for a setting */
+    FT_KEY_NO_EFFECT, /* warned about, unless its value is neutral */
+    FT_KEY_REFUSED,   /* would change the result: an error, unless its value is neutral */
+} ft_key_role;
+
+typedef enum {
+    FT_VALUE_ANY,     /* never stored */
+    FT_VALUE_BOOLEAN, /* bool */
+    FT_VALUE_SWITCH,  /* ft_switch */
+    FT_VALUE_CHOICE,  /* an enum */
+    FT_VALUE_INTEGER, /* int or int64_t */
+    FT_VALUE_REAL,    /* double */
+    FT_VALUE_BYTES,   /* size_t */
+    FT_VALUE_ARCH,    /* int */
+    FT_VALUE_TEXT,    /* char * */
+    FT_VALUE_PATH,    /* char *, with a leading ~ expanded */
+    FT_VALUE_LIST,    /* ft_string_list */
+    FT_VALUE_KWARGS,  /* ft_lr_scheduler_kwargs, read by scheduler.c */
+} ft_value_type;
+
+/* A list ends with a NULL text. The first word for a value is its name; later ones are synonyms. */
+typedef struct {
+    const char *text;
+    int value;
+} ft_word;
+
+typedef struct {
+    const char *description;
+    double least, most;
+    bool without_least, without_most, whole_above_one;
+} ft_range;
+
+typedef struct {
+    const char *name;
+    ft_key_role role;
+    ft_value_type type;
+    const char *help; /* what a setting means, why a key has no effect, or what to do instead */
+
+    /* Settings */
+    size_t offset, size;   /* of the field in ft_config */
+    const ft_word *words;  /* a choice's values, or words that stand for numbers */
+    const ft_range *range; /* of a number */
+    const char *initial;   /* the default, as a flag would give it */
+    const char *follows;   /* or the setting whose value is the default */
+    const char *otherwise; /* or what happens when the key is not given, */
+    int unset;             /* and the number that the field then holds */
+
+    /* Spellings */
+    const char *setting;
+    const char *implies; /* for a boolean that stands for one value of the setting */
+
+    /* The rest: values, separated by |, that ask for nothing. Null and empty ones never do. */
+    const char *neutral;
+} ft_key;
+
+/* The members of a row that tie it to a field. */
+#define FT_FIELD(path, value_type)                                                                 \
+    .role = FT_KEY_SETTING, .type = FT_VALUE_##value_type, .offset = offsetof(ft_config, path),    \
+    .size = sizeof(((ft_config *)NULL)->path)
+
+extern const ft_key ft_keys[];
+extern const size_t ft_key_count;
+extern const ft_range ft_range_count, ft_range_whole, ft_range_not_negative, ft_range_positive,
+    ft_range_share;
+
+/* Dashes match underscores. NULL if there is no such key. */
+const ft_key *ft_key_find(const char *name);
+/* For names written in the code, which must exist. */
+const ft_key *ft_key_named(const char *name);
+const char *ft_key_nearest(const char *name);
+/* The setting that a spelling stands for; any other key itself. */
+const ft_key *ft_key_meant(const ft_key *key);
+
+#endif

@@ -1,0 +1,171 @@
+#include "config/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "config/values.h"
+
+ft_status ft_record_create(ft_config_record **record, ft_error *error) {
+    *record = calloc(1, sizeof **record + ft_key_count * sizeof(ft_entry));
+    return *record == NULL ? FT_OUT_OF_MEMORY(error) : FT_OK;
+}
+
+static void release_entry(ft_entry *entry) {
+    json_object_put(entry->value);
+    free(entry->file);
+}
+
+void ft_record_free(ft_config_record *record) {
+    for (size_t i = 0; record != NULL && i < ft_key_count; i++) {
+        release_entry(&record->entries[i]);
+    }
+    free(record);
+}
+
+const ft_entry *ft_record_entry(const ft_config_record *record, const ft_key *key) {
+    return &record->entries[key - ft_keys];
+}
+
+/* Puts the key, as the user gave it, before a message that continues the sentence. */
+static ft_status blame(const ft_key *key, const char *file, ft_status status, ft_error *error) {
+    if (status == FT_BAD_INPUT) {
+        const ft_error cause = *error;
+        ft_error_set(error, "%s%s%s %s", file == NULL ? "" : file, file == NULL ? "--" : ": ",
+                     key->name, cause.message);
+    }
+    return status;
+}
+
+/* Lists and objects may come as JSON inside a string, as they must in a flag. "[SEP]" is a token,
+ * not a list. */
+static bool holds_json(const ft_key *key, json_object *value) {
+    if (!json_object_is_type(value, json_type_string) || key->role == FT_KEY_SPELLING) {
+        return false;
+    }
+    const char *text = json_object_get_string(value);
+    if (key->type == FT_VALUE_ANY) {
+        return strcmp(text, "[]") == 0 || strcmp(text, "{}") == 0;
+    }
+    if (key->type == FT_VALUE_LIST) {
+        return text[0] == '[' && strchr("\"']", text[1 + strspn(text + 1, " ")]) != NULL &&
+               text[1] != '\0';
+    }
+    return key->type == FT_VALUE_KWARGS && text[0] == '{';
+}
+
+static ft_status fill_entry(const ft_key *key, json_object *value, ft_entry *entry,
+                            ft_error *error) {
+    if (holds_json(key, value)) {
+        const char *text = json_object_get_string(value);
+        return ft_json_parse(text, strlen(text), "has an error in its value", 1, &entry->value,
+                             error);
+    }
+    if (key->implies == NULL) {
+        entry->value = json_object_get(value);
+        return FT_OK;
+    }
+    bool truth = false;
+    if (value != NULL && !ft_value_truth(value, &truth)) {
+        return FT_FAIL(error, FT_BAD_INPUT, "must be true or false, not %s",
+                       ft_value_quoted(value).text);
+    }
+    entry->denies = !truth;
+    entry->value = json_object_new_string(key->implies);
+    return entry->value == NULL ? FT_OUT_OF_MEMORY(error) : FT_OK;
+}
+
+/* No later layer is expected to mend a flag, so its value is judged at once. */
+static ft_status check_value(const ft_key *key, json_object *value, ft_error *error) {
+    const ft_key *setting = ft_key_meant(key);
+    if (setting->role != FT_KEY_SETTING) {
+        return FT_OK;
+    }
+    ft_config scratch = {0};
+    const ft_status status = ft_value_store(setting, value, &scratch, error);
+    ft_value_release(setting, &scratch);
+    return status;
+}
+
+ft_status ft_record_add(ft_config_record *record, const ft_key *key, json_object *value, int layer,
+                        const char *file, ft_error *error) {
+    ft_entry entry = {.layer = layer};
+    ft_status status = fill_entry(key, value, &entry, error);
+    if (status == FT_OK && file == NULL) {
+        status = check_value(key, entry.value, error);
+    } else if (status == FT_OK) {
+        entry.file = strdup(file);
+        status = entry.file == NULL ? FT_OUT_OF_MEMORY(error) : FT_OK;
+    }
+    ft_entry *kept = &record->entries[key - ft_keys];
+    if (status == FT_OK && layer >= kept->layer) {
+        release_entry(kept);
+        *kept = entry;
+    } else {
+        release_entry(&entry);
+    }
+    return blame(key, file, status, error);
+}
+
+/* The next spelling of `key` that the user gave, after `previous` or from the start. */
+static const ft_key *next_given(const ft_config_record *record, const ft_key *key,
+                                const ft_key *previous) {
+    for (const ft_key *other = previous == NULL ? ft_keys : previous + 1;
+         other < ft_keys + ft_key_count; other++) {
+        if (ft_record_entry(record, other)->layer != 0 && ft_key_meant(other) == key) {
+            return other;
+        }
+    }
+    return NULL;
+}
+
+const ft_key *ft_record_spelling(const ft_config_record *record, const ft_key *key) {
+    const ft_key *best = key;
+    for (const ft_key *other = NULL; (other = next_given(record, key, other)) != NULL;) {
+        const ft_entry *entry = ft_record_entry(record, other);
+        const ft_entry *leader = ft_record_entry(record, best);
+        if (!entry->denies && (entry->layer > leader->layer ||
+                               (entry->layer == leader->layer && leader->value == NULL))) {
+            best = other;
+        }
+    }
+    return best;
+}
+
+json_object *ft_record_value(const ft_config_record *record, const ft_key *key) {
+    const ft_entry *best = ft_record_entry(record, ft_record_spelling(record, key));
+    for (const ft_key *other = NULL; (other = next_given(record, key, other)) != NULL;) {
+        const ft_entry *entry = ft_record_entry(record, other);
+        if (entry->denies && entry->layer > best->layer &&
+            ft_values_agree(key, entry->value, best->value)) {
+            return NULL;
+        }
+    }
+    return best->value;
+}
+
+static ft_status check_agreement(const ft_config_record *record, const ft_key *setting,
+                                 const ft_key *spelling, ft_error *error) {
+    const ft_entry *best = ft_record_entry(record, spelling);
+    for (const ft_key *other = NULL; (other = next_given(record, setting, other)) != NULL;) {
+        const ft_entry *entry = ft_record_entry(record, other);
+        if (entry->layer == best->layer && entry->value != NULL && !entry->denies &&
+            !ft_values_agree(setting, entry->value, best->value)) {
+            return FT_FAIL(error, FT_BAD_INPUT,
+                           "asks for %s, but %s asks for %s; they are one setting, so remove one "
+                           "of them",
+                           ft_value_quoted(best->value).text, other->name,
+                           ft_value_quoted(entry->value).text);
+        }
+    }
+    return FT_OK;
+}
+
+ft_status ft_record_apply(ft_config *config, const ft_key *setting, ft_error *error) {
+    const ft_config_record *record = config->record;
+    const ft_key *spelling = ft_record_spelling(record, setting);
+    ft_status status = check_agreement(record, setting, spelling, error);
+    if (status == FT_OK) {
+        status = ft_value_store(setting, ft_record_value(record, setting), config, error);
+    }
+    return blame(spelling, ft_record_entry(record, spelling)->file, status, error);
+}

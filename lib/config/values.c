@@ -1,0 +1,367 @@
+#include "config/values.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "base/units.h"
+
+static const ft_word truths[] = {{"true", 1}, {"false", 0}, {"on", 1}, {"off", 0}, {"yes", 1},
+                                 {"no", 0},   {"1", 1},     {"0", 0},  {0}};
+static const ft_word switches[] = {
+    {"auto", FT_SWITCH_AUTO}, {"on", FT_SWITCH_ON}, {"off", FT_SWITCH_OFF}, {0}};
+
+static const ft_word *words_of(const ft_key *key) {
+    return key->type == FT_VALUE_SWITCH ? switches : key->words;
+}
+
+static const ft_word *find_word(const ft_word *words, const char *text) {
+    for (; words != NULL && words->text != NULL; words++) {
+        if (strcasecmp(words->text, text) == 0) {
+            return words;
+        }
+    }
+    return NULL;
+}
+
+const char *ft_word_for(const ft_word *words, double value) {
+    for (; words != NULL && words->text != NULL; words++) {
+        if (words->value == value) {
+            return words->text;
+        }
+    }
+    return NULL;
+}
+
+/* A string that C can hold whole. */
+static bool is_text(json_object *value) {
+    return json_object_is_type(value, json_type_string) &&
+           strlen(json_object_get_string(value)) == (size_t)json_object_get_string_len(value);
+}
+
+static const char *text_of(json_object *value) {
+    const char *text = json_object_get_string(value);
+    return text == NULL ? "null" : text;
+}
+
+bool ft_value_truth(json_object *value, bool *truth) {
+    const ft_word *word = find_word(truths, text_of(value));
+    *truth = word != NULL && word->value == 1;
+    return word != NULL;
+}
+
+static bool read_decimal(const char *text, double *number) {
+    char *end = NULL;
+    *number = strtod(text, &end);
+    return end != text && *end == '\0' && text[strspn(text, "0123456789+-.eE")] == '\0';
+}
+
+static bool in_range(const ft_range *range, double number) {
+    return (range->without_least ? number > range->least : number >= range->least) &&
+           (range->without_most ? number < range->most : number <= range->most) &&
+           !(range->whole_above_one && number > 1 && number != floor(number));
+}
+
+static bool read_arch(const char *text, double *number) {
+    const char *digits = strncasecmp(text, "sm_", 3) == 0 ? text + 3 : text;
+    return read_decimal(digits, number) && *number == floor(*number) && *number >= 50 &&
+           *number < 1000;
+}
+
+/* Every type but text, lists and kwargs is a number in its field. */
+static bool read_number(const ft_key *key, json_object *value, double *number) {
+    const char *text = text_of(value);
+    const ft_word *word = find_word(words_of(key), text);
+    if (word != NULL) {
+        *number = word->value;
+        return true;
+    }
+    bool truth = false;
+    size_t bytes = 0;
+    switch (key->type) {
+    case FT_VALUE_BOOLEAN:
+    case FT_VALUE_SWITCH: {
+        const bool read = ft_value_truth(value, &truth);
+        *number = key->type == FT_VALUE_BOOLEAN ? truth : truth ? FT_SWITCH_ON : FT_SWITCH_OFF;
+        return read;
+    }
+    case FT_VALUE_INTEGER:
+    case FT_VALUE_REAL:
+        return read_decimal(text, number) && in_range(key->range, *number) &&
+               (key->type == FT_VALUE_REAL || *number == floor(*number));
+    case FT_VALUE_BYTES: {
+        const bool read = ft_parse_bytes(text, &bytes);
+        *number = (double)bytes;
+        return read && bytes >= FT_KIB; /* a bare 16 means GiB to its writer */
+    }
+    case FT_VALUE_ARCH:
+        return read_arch(text, number);
+    default:
+        return false;
+    }
+}
+
+static void put_number(const ft_key *key, double number, void *field) {
+    if (key->type == FT_VALUE_REAL) {
+        *(double *)field = number;
+    } else if (key->type == FT_VALUE_BYTES) {
+        *(size_t *)field = (size_t)number;
+    } else if (key->type == FT_VALUE_BOOLEAN) {
+        *(bool *)field = number != 0;
+    } else if (key->size == sizeof(int64_t)) {
+        *(int64_t *)field = (int64_t)number;
+    } else {
+        FT_ASSERT(key->size == sizeof(int));
+        *(int *)field = (int)number;
+    }
+}
+
+static double get_number(const ft_key *key, const void *field) {
+    if (key->type == FT_VALUE_REAL) {
+        return *(const double *)field;
+    }
+    if (key->type == FT_VALUE_BYTES) {
+        return (double)*(const size_t *)field;
+    }
+    if (key->type == FT_VALUE_BOOLEAN) {
+        return *(const bool *)field;
+    }
+    return key->size == sizeof(int64_t) ? (double)*(const int64_t *)field : *(const int *)field;
+}
+
+static ft_status refuse(const ft_key *key, json_object *value, ft_error *error) {
+    return FT_FAIL(error, FT_BAD_INPUT, "must be %s, not %s", ft_value_expected(key).text,
+                   ft_value_quoted(value).text);
+}
+
+/* An empty string means "not set", except where that would quietly choose another value. */
+static ft_status store_text(const ft_key *key, json_object *value, char **field, ft_error *error) {
+    const char *text = text_of(value);
+    if (!is_text(value) || (*text == '\0' && key->initial != NULL && *key->initial != '\0')) {
+        return refuse(key, value, error);
+    }
+    if (*text == '\0' && key->initial == NULL) {
+        return FT_OK;
+    }
+    const char *home = getenv("HOME");
+    const bool at_home =
+        key->type == FT_VALUE_PATH && home != NULL && text[0] == '~' && strcspn(text, "/") == 1;
+    if (asprintf(field, "%s%s", at_home ? home : "", text + at_home) < 0) {
+        *field = NULL;
+        return FT_OUT_OF_MEMORY(error);
+    }
+    return FT_OK;
+}
+
+/* A lone string is a list of one. */
+static ft_status store_list(const ft_key *key, json_object *value, ft_string_list *list,
+                            ft_error *error) {
+    const bool is_list = json_object_is_type(value, json_type_array);
+    const size_t count = is_list ? json_object_array_length(value) : 1;
+    list->items = calloc(count + 1, sizeof *list->items);
+    if (list->items == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    for (; list->count < count; list->count++) {
+        json_object *item = is_list ? json_object_array_get_idx(value, list->count) : value;
+        if (!is_text(item) || *text_of(item) == '\0') {
+            return refuse(key, value, error);
+        }
+        list->items[list->count] = strdup(text_of(item));
+        if (list->items[list->count] == NULL) {
+            return FT_OUT_OF_MEMORY(error);
+        }
+    }
+    return FT_OK;
+}
+
+static bool holds_text(const ft_key *key) {
+    return key->type == FT_VALUE_TEXT || key->type == FT_VALUE_PATH;
+}
+
+static bool holds_number(const ft_key *key) {
+    return !holds_text(key) && key->type != FT_VALUE_LIST && key->type != FT_VALUE_KWARGS;
+}
+
+static ft_status store_in_field(const ft_key *key, json_object *value, void *field,
+                                ft_error *error) {
+    if (holds_number(key)) {
+        double number = key->unset;
+        if (value != NULL && !read_number(key, value, &number)) {
+            return refuse(key, value, error);
+        }
+        put_number(key, number, field);
+        return FT_OK;
+    }
+    if (value == NULL) {
+        return FT_OK;
+    }
+    if (key->type == FT_VALUE_KWARGS) {
+        return json_object_is_type(value, json_type_object) ? FT_OK : refuse(key, value, error);
+    }
+    return holds_text(key) ? store_text(key, value, field, error)
+                           : store_list(key, value, field, error);
+}
+
+ft_status ft_value_store(const ft_key *key, json_object *value, ft_config *config,
+                         ft_error *error) {
+    json_object *initial = NULL;
+    if (value == NULL && key->initial != NULL) {
+        value = initial = json_object_new_string(key->initial);
+        if (initial == NULL) {
+            return FT_OUT_OF_MEMORY(error);
+        }
+    }
+    ft_value_release(key, config);
+    const ft_status status = store_in_field(key, value, (char *)config + key->offset, error);
+    json_object_put(initial);
+    return status;
+}
+
+void ft_value_release(const ft_key *key, ft_config *config) {
+    void *field = (char *)config + key->offset;
+    if (holds_text(key)) {
+        free(*(char **)field);
+    } else if (key->type == FT_VALUE_LIST) {
+        const ft_string_list *list = field;
+        for (size_t i = 0; i < list->count; i++) {
+            free(list->items[i]);
+        }
+        free(list->items);
+    }
+    memset(field, 0, key->size);
+}
+
+json_object *ft_strings_to_json(const char *const *strings, size_t count) {
+    json_object *array = json_object_new_array();
+    for (size_t i = 0; array != NULL && i < count; i++) {
+        json_object *item = json_object_new_string(strings[i]);
+        if (item == NULL || json_object_array_add(array, item) != 0) {
+            json_object_put(item);
+            json_object_put(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
+static json_object *number_to_json(const ft_key *key, double number) {
+    const char *word = ft_word_for(words_of(key), number);
+    if (word != NULL) {
+        return json_object_new_string(word);
+    }
+    if (key->type == FT_VALUE_BOOLEAN) {
+        return json_object_new_boolean(number != 0);
+    }
+    return key->type == FT_VALUE_REAL ? ft_json_number(number)
+                                      : json_object_new_int64((int64_t)number);
+}
+
+ft_status ft_value_fetch(const ft_key *key, const ft_config *config, json_object **value,
+                         ft_error *error) {
+    const void *field = (const char *)config + key->offset;
+    *value = NULL;
+    if (holds_text(key)) {
+        const char *text = *(char *const *)field;
+        if (text == NULL) {
+            return FT_OK;
+        }
+        *value = json_object_new_string(text);
+    } else if (key->type == FT_VALUE_LIST) {
+        const ft_string_list *list = field;
+        if (list->count == 0) {
+            return FT_OK;
+        }
+        *value = ft_strings_to_json((const char *const *)list->items, list->count);
+    } else {
+        const double number = get_number(key, field);
+        if (key->otherwise != NULL && key->type != FT_VALUE_BOOLEAN && number == key->unset) {
+            return FT_OK;
+        }
+        *value = number_to_json(key, number);
+    }
+    return *value == NULL ? FT_OUT_OF_MEMORY(error) : FT_OK;
+}
+
+bool ft_values_agree(const ft_key *key, json_object *first, json_object *second) {
+    double numbers[2];
+    if (read_number(key, first, &numbers[0]) && read_number(key, second, &numbers[1])) {
+        return numbers[0] == numbers[1];
+    }
+    return json_object_equal(first, second);
+}
+
+static bool same_meaning(const char *first, const char *second) {
+    const ft_word *first_truth = find_word(truths, first);
+    const ft_word *second_truth = find_word(truths, second);
+    if (first_truth != NULL && second_truth != NULL) {
+        return first_truth->value == second_truth->value;
+    }
+    double numbers[2];
+    if (read_decimal(first, &numbers[0]) && read_decimal(second, &numbers[1])) {
+        return numbers[0] == numbers[1];
+    }
+    return strcasecmp(first, second) == 0;
+}
+
+bool ft_value_is_neutral(const ft_key *key, json_object *value) {
+    if (json_object_is_type(value, json_type_array) && json_object_array_length(value) <= 1) {
+        value = json_object_array_get_idx(value, 0);
+    }
+    if (value == NULL || *text_of(value) == '\0' ||
+        (json_object_is_type(value, json_type_object) && json_object_object_length(value) == 0)) {
+        return true;
+    }
+    ft_phrase choices;
+    snprintf(choices.text, sizeof choices.text, "%s", key->neutral);
+    for (char *rest = choices.text; rest != NULL;) {
+        if (same_meaning(strsep(&rest, "|"), text_of(value))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *type_description(const ft_key *key) {
+    static const char *const descriptions[] = {
+        [FT_VALUE_BOOLEAN] = "true or false",
+        [FT_VALUE_BYTES] = "a size such as 11GiB",
+        [FT_VALUE_ARCH] = "an architecture such as sm_86",
+        [FT_VALUE_TEXT] = "a string",
+        [FT_VALUE_PATH] = "a path",
+        [FT_VALUE_LIST] = "a list of non-empty strings",
+        [FT_VALUE_KWARGS] = "a JSON object",
+    };
+    return key->range != NULL ? key->range->description : descriptions[key->type];
+}
+
+ft_phrase ft_value_expected(const ft_key *key) {
+    const char *parts[16];
+    size_t count = 0;
+    const ft_word *words = words_of(key);
+    for (const ft_word *word = words; word != NULL && word->text != NULL; word++) {
+        if (ft_word_for(words, word->value) == word->text) {
+            FT_ASSERT(count + 1 < FT_COUNT(parts));
+            parts[count++] = word->text;
+        }
+    }
+    if (type_description(key) != NULL) {
+        parts[count++] = type_description(key);
+    }
+    ft_phrase phrase = {""};
+    for (size_t i = 0; i < count; i++) {
+        const char *separator = i + 1 == count ? " or " : ", ";
+        ft_append(phrase.text, sizeof phrase.text, "%s%s", i == 0 ? "" : separator, parts[i]);
+    }
+    return phrase;
+}
+
+ft_phrase ft_value_quoted(json_object *value) {
+    const char *text = json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE);
+    ft_phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%s",
+             text != NULL && strlen(text) <= 100 ? text : ft_json_kind(value));
+    return phrase;
+}
