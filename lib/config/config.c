@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "config/file.h"
 #include "config/record.h"
 #include "config/values.h"
 
@@ -82,7 +83,7 @@ static ft_status load_member(ft_config_record *record, const char *path, const c
 
 ft_status ft_config_load(ft_config *config, const char *path, const ft_log *log, ft_error *error) {
     json_object *object = NULL;
-    FT_TRY(ft_json_read_settings(path, &object, error));
+    FT_TRY(ft_config_file_read(path, &object, error));
     config->record->layers++;
     ft_status status = FT_OK;
     json_object_object_foreach(object, name, value) {
@@ -119,9 +120,9 @@ static ft_status value_to_write(const ft_config *config, const ft_config *defaul
         return FT_OK;
     }
     json_object *usual = NULL;
-    const ft_status status = key->follows == NULL
-                                 ? ft_value_fetch(key, defaults, &usual, error)
-                                 : ft_value_fetch(ft_key_named(key->follows), config, &usual, error);
+    const ft_status status =
+        key->follows == NULL ? ft_value_fetch(key, defaults, &usual, error)
+                             : ft_value_fetch(ft_key_named(key->follows), config, &usual, error);
     if (status != FT_OK || json_object_equal(*value, usual)) {
         json_object_put(*value);
         *value = NULL;

@@ -1,10 +1,8 @@
 /* The settings of a job. Names, defaults and meanings are those of transformers; keys.c holds the
  * one table that drives parsing, checks, help and docs/configuration.md.
  *
- *     ft_config_create, ft_config_load, ft_config_apply_flags, ft_config_finish, ...,
- * ft_config_free
- *
- * Flags override the file, whichever is applied first. */
+ * Create, load a file, apply flags, finish, read the fields, free. Flags override the file,
+ * whichever is applied first. */
 #ifndef FT_CONFIG_CONFIG_H
 #define FT_CONFIG_CONFIG_H
 
@@ -121,7 +119,8 @@ typedef struct ft_config {
 ft_status ft_config_create(ft_config **config, ft_error *error);
 void ft_config_free(ft_config *config);
 
-/* Reads a flat JSON object. An unknown key gets a warning. */
+/* Reads a flat JSON object. An unknown key gets a warning. Values are judged by ft_config_finish,
+ * since a flag may still override them. */
 ft_status ft_config_load(ft_config *config, const char *path, const ft_log *log, ft_error *error);
 
 /* Sets one key as a flag would, over the file and over earlier calls. `key` has dashes or
@@ -132,9 +131,10 @@ ft_status ft_config_set(ft_config *config, const char *key, const char *value, f
 ft_status ft_config_apply_flags(ft_config *config, int count, char *const *arguments,
                                 ft_error *error);
 
-/* Resolves spellings and defaults, checks the keys against each other, warns about those that have
- * no effect and refuses those that are not supported. Call it before reading any field, and again
- * after a later ft_config_set. It needs no data files, so that a job can be planned without. */
+/* Computes every field afresh from what was loaded and set, checks the keys against each other,
+ * warns about those that have no effect and refuses those that are not supported. Call it before
+ * reading any field, and again after a later ft_config_set. It needs no data files, so that a job
+ * can be planned without. */
 ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error);
 
 /* For a finished config that is about to run: the data files that it needs are named. */

@@ -27,9 +27,11 @@ static ft_phrase spellings_of(const ft_key *setting, const char *before, const c
             continue;
         }
         if (key->implies != NULL) {
-            ft_append(phrase.text, sizeof phrase.text, " %s%s%s means %s.", before, key->name, after, key->implies);
+            ft_append(phrase.text, sizeof phrase.text, " %s%s%s means %s.", before, key->name,
+                      after, key->implies);
         } else {
-            ft_append(phrase.text, sizeof phrase.text, " Also spelt %s%s%s.", before, key->name, after);
+            ft_append(phrase.text, sizeof phrase.text, " Also spelt %s%s%s.", before, key->name,
+                      after);
         }
     }
     return phrase;
@@ -56,7 +58,8 @@ static void write_flag(FILE *stream, const ft_key *key) {
         [FT_VALUE_PATH] = "PATH",        [FT_VALUE_LIST] = "TEXT...",
         [FT_VALUE_KWARGS] = "JSON",
     };
-    fprintf(stream, "  --%s %s  (default: %s)\n", key->name, placeholders[key->type], default_of(key, "").text);
+    fprintf(stream, "  --%s %s  (default: %s)\n", key->name, placeholders[key->type],
+            default_of(key, "").text);
     char text[1024] = "";
     ft_append(text, sizeof text, "%s%s", key->help, spellings_of(key, "--", "").text);
     if (key->type == FT_VALUE_CHOICE) {
@@ -78,7 +81,8 @@ void ft_config_write_help(FILE *stream) {
 static void write_settings(FILE *stream) {
     for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
         if (key->role == FT_KEY_HEADING) {
-            fprintf(stream, "\n## %s\n\n| Key | Values | Default | Meaning |\n|---|---|---|---|\n", key->name);
+            fprintf(stream, "\n## %s\n\n| Key | Values | Default | Meaning |\n|---|---|---|---|\n",
+                    key->name);
         } else if (key->role == FT_KEY_SETTING) {
             fprintf(stream, "| `%s` | %s | %s | %s%s |\n", key->name, ft_value_expected(key).text,
                     default_of(key, "`").text, key->help, spellings_of(key, "`", "`").text);
@@ -88,12 +92,15 @@ static void write_settings(FILE *stream) {
 
 static void write_scheduler_options(FILE *stream) {
     fputs("\n## Options in `lr_scheduler_kwargs`\n\n"
-          "| Option | Values | Default | Schedules |\n|---|---|---|---|\n", stream);
+          "| Option | Values | Default | Schedules |\n|---|---|---|---|\n",
+          stream);
     for (size_t i = 0; i < ft_scheduler_option_count; i++) {
         const ft_scheduler_option *option = &ft_scheduler_options[i];
-        fprintf(stream, "| `%s` | %s | %s |", option->key.name, ft_value_expected(&option->key).text, default_of(&option->key, "`").text);
+        fprintf(stream, "| `%s` | %s | %s |", option->key.name,
+                ft_value_expected(&option->key).text, default_of(&option->key, "`").text);
         const char *separator = " ";
-        for (const ft_word *word = ft_key_named("lr_scheduler_type")->words; word->text != NULL; word++) {
+        for (const ft_word *word = ft_key_named("lr_scheduler_type")->words; word->text != NULL;
+             word++) {
             if (ft_scheduler_takes((ft_lr_scheduler_type)word->value, option)) {
                 fprintf(stream, "%s%s", separator, word->text);
                 separator = ", ";
@@ -143,10 +150,12 @@ void ft_config_write_reference(FILE *stream) {
     write_scheduler_options(stream);
     fputs("\n## Keys that are not supported\n\n"
           "These would change the result or the outputs. Each is an error unless it is null, empty "
-          "or has the value in brackets.\n\n| Keys | What to do |\n|---|---|\n", stream);
+          "or has the value in brackets.\n\n| Keys | What to do |\n|---|---|\n",
+          stream);
     write_grouped(stream, FT_KEY_REFUSED);
     fputs("\n## Keys that have no effect\n\n"
           "Each gets one warning unless it is null, empty or has the value in brackets.\n\n"
-          "| Keys | Why |\n|---|---|\n", stream);
+          "| Keys | Why |\n|---|---|\n",
+          stream);
     write_grouped(stream, FT_KEY_NO_EFFECT);
 }

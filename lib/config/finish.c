@@ -81,7 +81,9 @@ static ft_status resolve_evaluation(ft_config *config, const ft_log *log, ft_err
     if (!ft_config_given(config, "do_eval")) {
         config->do_eval = config->validation_file != NULL || during_training;
     } else if (!config->do_eval && during_training) {
-        warn_unused(log, config->eval_strategy == FT_STRATEGY_NO ? "eval_on_start" : "eval_strategy", "do_eval is false");
+        warn_unused(log,
+                    config->eval_strategy == FT_STRATEGY_NO ? "eval_on_start" : "eval_strategy",
+                    "do_eval is false");
         config->eval_strategy = FT_STRATEGY_NO;
         config->eval_on_start = false;
     }
@@ -100,9 +102,10 @@ static ft_status resolve_evaluation(ft_config *config, const ft_log *log, ft_err
 
 static ft_status check_together(const ft_config *config, ft_error *error) {
     if (config->model_name_or_path == NULL && config->config_name == NULL) {
-        return FT_FAIL(error, FT_BAD_INPUT,
-                       "no model is named; set model_name_or_path to a folder or a hub name such as "
-                       "google-t5/t5-small, or config_name to start from random weights");
+        return FT_FAIL(
+            error, FT_BAD_INPUT,
+            "no model is named; set model_name_or_path to a folder or a hub name such as "
+            "google-t5/t5-small, or config_name to start from random weights");
     }
     if (config->fp16 && config->bf16 == FT_SWITCH_ON) {
         return FT_FAIL(error, FT_BAD_INPUT, "fp16 and bf16 are both on; remove fp16");
@@ -144,7 +147,8 @@ static void warn_of_idle_keys(const ft_config *config, const ft_log *log) {
         warn_if_changed(config, log, adam_keys[i], "the optimizer is Adafactor");
     }
     if (config->global_batch_size != 0) {
-        warn_if_changed(config, log, "gradient_accumulation_steps", "global_batch_size sets the examples per update");
+        warn_if_changed(config, log, "gradient_accumulation_steps",
+                        "global_batch_size sets the examples per update");
     }
     if (config->gradient_checkpointing == FT_SWITCH_OFF) {
         warn_if_changed(config, log, "checkpoint_segment_layers", "gradient_checkpointing is off");

@@ -5,8 +5,10 @@
 #include "base/text.h"
 #include "config/values.h"
 
-static const ft_word ramps[] = {
-    {"linear", FT_RAMP_LINEAR}, {"cosine", FT_RAMP_COSINE}, {"1-sqrt", FT_RAMP_ONE_MINUS_SQRT}, {0}};
+static const ft_word ramps[] = {{"linear", FT_RAMP_LINEAR},
+                                {"cosine", FT_RAMP_COSINE},
+                                {"1-sqrt", FT_RAMP_ONE_MINUS_SQRT},
+                                {0}};
 
 enum {
     COSINE = 1 << FT_LR_COSINE,
@@ -17,18 +19,29 @@ enum {
     STABLE_DECAY = 1 << FT_LR_WARMUP_STABLE_DECAY,
 };
 
-#define OPTION(schedules, field, type, ...) {(schedules), {#field, FT_FIELD(lr_scheduler_kwargs.field, type), __VA_ARGS__}}
+#define OPTION(schedules, field, type, ...)                                                        \
+    {                                                                                              \
+        (schedules), {                                                                             \
+#field, FT_FIELD(lr_scheduler_kwargs.field, type), __VA_ARGS__                         \
+        }                                                                                          \
+    }
 
 const ft_scheduler_option ft_scheduler_options[] = {
-    OPTION(COSINE | MIN_LR | STABLE_DECAY, num_cycles, REAL, .range = &ft_range_not_negative, .initial = "0.5"),
+    OPTION(COSINE | MIN_LR | STABLE_DECAY, num_cycles, REAL, .range = &ft_range_not_negative,
+           .initial = "0.5"),
     OPTION(RESTARTS, num_cycles, REAL, .range = &ft_range_not_negative, .initial = "1"),
     OPTION(POLYNOMIAL, lr_end, REAL, .range = &ft_range_not_negative, .initial = "1e-7"),
     OPTION(POLYNOMIAL, power, REAL, .range = &ft_range_not_negative, .initial = "1"),
-    OPTION(INVERSE_SQRT, timescale, INTEGER, .range = &ft_range_count, .otherwise = "the warm-up's steps, or 10000"),
-    OPTION(MIN_LR, min_lr, REAL, .range = &ft_range_not_negative, .otherwise = "give this or min_lr_rate", .unset = -1),
-    OPTION(MIN_LR, min_lr_rate, REAL, .range = &ft_range_share, .otherwise = "min_lr / learning_rate", .unset = -1),
-    OPTION(STABLE_DECAY, num_decay_steps, INTEGER, .range = &ft_range_whole, .otherwise = "required", .unset = -1),
-    OPTION(STABLE_DECAY, num_stable_steps, INTEGER, .range = &ft_range_whole, .otherwise = "the rest of the run", .unset = -1),
+    OPTION(INVERSE_SQRT, timescale, INTEGER, .range = &ft_range_count,
+           .otherwise = "the warm-up's steps, or 10000"),
+    OPTION(MIN_LR, min_lr, REAL, .range = &ft_range_not_negative,
+           .otherwise = "give this or min_lr_rate", .unset = -1),
+    OPTION(MIN_LR, min_lr_rate, REAL, .range = &ft_range_share,
+           .otherwise = "min_lr / learning_rate", .unset = -1),
+    OPTION(STABLE_DECAY, num_decay_steps, INTEGER, .range = &ft_range_whole,
+           .otherwise = "required", .unset = -1),
+    OPTION(STABLE_DECAY, num_stable_steps, INTEGER, .range = &ft_range_whole,
+           .otherwise = "the rest of the run", .unset = -1),
     OPTION(STABLE_DECAY, warmup_type, CHOICE, .words = ramps, .initial = "linear"),
     OPTION(STABLE_DECAY, decay_type, CHOICE, .words = ramps, .initial = "cosine"),
     OPTION(STABLE_DECAY, min_lr_ratio, REAL, .range = &ft_range_share, .initial = "0"),
@@ -46,7 +59,8 @@ static ft_status check_name(ft_lr_scheduler_type type, const char *name, ft_erro
         if (strcmp(option->key.name, name) == 0) {
             return FT_OK;
         }
-        ft_append(taken.text, sizeof taken.text, "%s%s", *taken.text == '\0' ? "" : ", ", option->key.name);
+        ft_append(taken.text, sizeof taken.text, "%s%s", *taken.text == '\0' ? "" : ", ",
+                  option->key.name);
     }
     return FT_FAIL(error, FT_BAD_INPUT,
                    "lr_scheduler_kwargs has \"%.80s\", but the %s schedule takes %s; remove it or "

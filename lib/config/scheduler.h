@@ -12,7 +12,8 @@ typedef struct {
 extern const ft_scheduler_option ft_scheduler_options[];
 extern const size_t ft_scheduler_option_count;
 
-static inline bool ft_scheduler_takes(ft_lr_scheduler_type type, const ft_scheduler_option *option) {
+static inline bool ft_scheduler_takes(ft_lr_scheduler_type type,
+                                      const ft_scheduler_option *option) {
     return (option->schedules & 1U << type) != 0;
 }
 

@@ -41,8 +41,10 @@ static bool is_text(json_object *value) {
            strlen(json_object_get_string(value)) == (size_t)json_object_get_string_len(value);
 }
 
+/* A whole string as it is, and anything else as JSON. */
 static const char *text_of(json_object *value) {
-    const char *text = json_object_get_string(value);
+    const char *text =
+        is_text(value) ? json_object_get_string(value) : json_object_to_json_string(value);
     return text == NULL ? "null" : text;
 }
 

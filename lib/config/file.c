@@ -1,0 +1,142 @@
+#include "config/file.h"
+
+#include <iconv.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/files.h"
+#include "base/units.h"
+
+#define MAX_CONFIG_BYTES (16 * FT_MIB)
+
+/* Windows PowerShell redirects output as UTF-16. JSON starts with an ASCII character, so without a
+ * byte-order mark the place of the first zero byte tells the order. */
+static const char *utf16_encoding(const char *text, size_t size) {
+    if (size < 2) {
+        return NULL;
+    }
+    if (memcmp(text, "\xff\xfe", 2) == 0 || (text[0] != '\0' && text[1] == '\0')) {
+        return "UTF-16LE";
+    }
+    return memcmp(text, "\xfe\xff", 2) == 0 || (text[0] == '\0' && text[1] != '\0') ? "UTF-16BE"
+                                                                                    : NULL;
+}
+
+/* Replaces *text, which stays NUL-terminated. */
+static ft_status convert_to_utf8(const char *path, const char *encoding, char **text, size_t *size,
+                                 ft_error *error) {
+    size_t room = 2 * *size;
+    char *converted = calloc(room + 1, 1);
+    if (converted == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    char *input = *text;
+    char *output = converted;
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    bool done = (intptr_t)converter != -1;
+    if (done) {
+        done = iconv(converter, &input, size, &output, &room) != (size_t)-1;
+        iconv_close(converter);
+    }
+    free(*text);
+    *text = converted;
+    *size = (size_t)(output - converted);
+    return done && strlen(converted) == *size
+               ? FT_OK
+               : FT_FAIL(error, FT_BAD_INPUT, "%s is not text in UTF-8 or UTF-16; save it as UTF-8",
+                         path);
+}
+
+/* json-c keeps the last of two equal keys without a word, so the text that it has accepted is
+ * walked once more. */
+typedef struct {
+    const char *path, *next;
+    int line;
+} scanner;
+
+/* Moves past the string that starts at `next`. json-c lets a key have single quotes. */
+static void skip_string(scanner *scan) {
+    const char quote = *scan->next++;
+    while (*scan->next != quote) {
+        scan->line += *scan->next == '\n';
+        scan->next += *scan->next == '\\' ? 2 : 1;
+    }
+    scan->next++;
+}
+
+/* `lines` maps each key of the object so far to its line. The quoted key ends at scan->next. */
+static ft_status note_key(const scanner *scan, const char *quoted, json_object *lines,
+                          ft_error *error) {
+    char *alone = strndup(quoted, (size_t)(scan->next - quoted));
+    json_object *decoded = alone == NULL ? NULL : json_tokener_parse(alone);
+    free(alone);
+    if (decoded == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    const char *name = json_object_get_string(decoded);
+    json_object *earlier = NULL;
+    ft_status status = FT_OK;
+    if (json_object_object_get_ex(lines, name, &earlier)) {
+        status = FT_FAIL(error, FT_BAD_INPUT,
+                         "%s, line %d: %.80s is already given on line %d; remove one of them",
+                         scan->path, scan->line, name, json_object_get_int(earlier));
+    } else if (json_object_object_add(lines, name, json_object_new_int(scan->line)) != 0) {
+        status = FT_OUT_OF_MEMORY(error);
+    }
+    json_object_put(decoded);
+    return status;
+}
+
+/* Moves past the object that starts at `next`. The parser has bounded the depth. */
+static ft_status scan_object(scanner *scan, ft_error *error) {
+    json_object *lines = json_object_new_object();
+    ft_status status = lines == NULL ? FT_OUT_OF_MEMORY(error) : FT_OK;
+    scan->next++;
+    while (status == FT_OK && *scan->next != '}') {
+        const char *start = scan->next;
+        if (*start == '{') {
+            status = scan_object(scan, error);
+        } else if (*start == '"' || *start == '\'') {
+            skip_string(scan);
+            if (scan->next[strspn(scan->next, " \t\r\n")] == ':') {
+                status = note_key(scan, start, lines, error);
+            }
+        } else {
+            scan->line += *scan->next++ == '\n';
+        }
+    }
+    scan->next++;
+    json_object_put(lines);
+    return status;
+}
+
+static ft_status refuse_repeated_keys(const char *path, const char *text, ft_error *error) {
+    scanner scan = {path, text, 1};
+    while (*scan.next != '{') {
+        scan.line += *scan.next++ == '\n';
+    }
+    return scan_object(&scan, error);
+}
+
+ft_status ft_config_file_read(const char *path, json_object **object, ft_error *error) {
+    char *text = NULL;
+    size_t size = 0;
+    *object = NULL;
+    FT_TRY(ft_read_file(path, MAX_CONFIG_BYTES, &text, &size, error));
+    const char *encoding = utf16_encoding(text, size);
+    ft_status status =
+        encoding == NULL ? FT_OK : convert_to_utf8(path, encoding, &text, &size, error);
+    if (status == FT_OK) {
+        status = ft_json_parse_object(text, size, path, object, error);
+    }
+    if (status == FT_OK) {
+        status = refuse_repeated_keys(path, text, error);
+    }
+    free(text);
+    if (status != FT_OK) {
+        json_object_put(*object);
+        *object = NULL;
+    }
+    return status;
+}

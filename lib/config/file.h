@@ -1,0 +1,9 @@
+#ifndef FT_CONFIG_FILE_H
+#define FT_CONFIG_FILE_H
+
+#include "base/json.h"
+
+/* Reads the one object in a file that a person wrote: UTF-8 or UTF-16, with no key given twice. */
+ft_status ft_config_file_read(const char *path, json_object **object, ft_error *error);
+
+#endif

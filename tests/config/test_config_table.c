@@ -1,0 +1,95 @@
+/* Every row of the table of keys, and the texts that are made from it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "config/attempt.h"
+#include "config/keys.h"
+
+static void every_key_is_listed_once_with_one_default(void) {
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        if (key->role == FT_KEY_HEADING) {
+            continue;
+        }
+        const int defaults =
+            (key->initial != NULL) + (key->follows != NULL) + (key->otherwise != NULL);
+        EXPECT(ft_key_find(key->name) == key, "%s is listed twice", key->name);
+        EXPECT(defaults == (key->role == FT_KEY_SETTING), "%s has %d defaults", key->name,
+               defaults);
+        EXPECT(key->role != FT_KEY_SPELLING || ft_key_meant(key)->role == FT_KEY_SETTING,
+               "%s spells no setting", key->name);
+    }
+}
+
+static void no_key_without_a_field_passes_in_silence(void) {
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        if (key->role != FT_KEY_REFUSED && key->role != FT_KEY_NO_EFFECT) {
+            continue;
+        }
+        char flag[128];
+        snprintf(flag, sizeof flag, "--%s=%.*s", key->name, (int)strcspn(key->neutral, "|"),
+                 key->neutral);
+        accepted("", flag);
+        snprintf(flag, sizeof flag, "--%s=12345", key->name);
+        const attempt *tried = attempt_members("", flag);
+        EXPECT(tried->status == (key->role == FT_KEY_REFUSED ? FT_BAD_INPUT : FT_OK), "%s", flag);
+        EXPECT_CONTAINS(tried->status == FT_OK ? tried->warnings.text : tried->error.message,
+                        key->name);
+    }
+}
+
+/* The caller frees the text: start[0 .. length), then what `write` writes. */
+static char *written_by(void (*write)(FILE *), const char *start, size_t length) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&text, &size);
+    REQUIRE(stream != NULL);
+    fwrite(start, 1, length, stream);
+    write(stream);
+    REQUIRE(fclose(stream) == 0);
+    return text;
+}
+
+static void help_names_every_working_flag_in_80_columns(void) {
+    char *help = written_by(ft_config_write_help, "", 0);
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        char flag[128] = "--";
+        ft_append(flag, sizeof flag, "%s", key->name);
+        if (key->role == FT_KEY_SETTING || key->role == FT_KEY_SPELLING) {
+            EXPECT(strstr(help, flag) != NULL, "%s is missing", flag);
+        }
+    }
+    for (char *rest = help; rest != NULL;) {
+        const char *line = strsep(&rest, "\n");
+        EXPECT(strlen(line) <= 80, "too wide: %s", line);
+    }
+    free(help);
+}
+
+static void the_reference_page_is_current(void) {
+    static const char marker[] =
+        "<!-- The rest of this page is generated from lib/config/keys.c. -->\n";
+    const ft_path path = source_path("docs/configuration.md");
+    char *page = NULL;
+    size_t size = 0;
+    ft_error error;
+    REQUIRE_OK(ft_read_file(path.text, FT_MIB, &page, &size, &error), error);
+    const char *end = strstr(page, marker);
+    REQUIRE(end != NULL);
+    char *current =
+        written_by(ft_config_write_reference, page, (size_t)(end - page) + strlen(marker));
+    if (getenv("FT_UPDATE_DOCS") != NULL) {
+        EXPECT(ft_write_file(path.text, current, strlen(current), &error) == FT_OK, "%s",
+               error.message);
+    } else {
+        EXPECT(strcmp(page, current) == 0, "docs/configuration.md is stale; regenerate it with "
+                                           "FT_UPDATE_DOCS=1 build/tests/bin/test_config_table");
+    }
+    free(current);
+    free(page);
+}
+
+TEST_MAIN(TEST(every_key_is_listed_once_with_one_default),
+          TEST(no_key_without_a_field_passes_in_silence),
+          TEST(help_names_every_working_flag_in_80_columns), TEST(the_reference_page_is_current))
