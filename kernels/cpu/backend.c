@@ -45,10 +45,6 @@ static bool has_room_for_buffers(int32_t threads, char *message, size_t message_
 }
 
 static bool start_device(ft_device *device, int32_t threads, char *message, size_t message_size) {
-    device->kernels = ft_cpu_choose_kernels(message, message_size);
-    if (device->kernels == NULL) {
-        return false;
-    }
     device->cpu = (ft_cpu){.pool = ft_pool_start(threads), .threads = threads};
     if (device->cpu.pool == NULL) {
         snprintf(message, message_size, "cannot start %d threads (%s); lower OMP_NUM_THREADS",
@@ -61,6 +57,12 @@ static bool start_device(ft_device *device, int32_t threads, char *message, size
 
 static ft_open_result open_device(const ft_device_options *options, ft_device **device,
                                   ft_device_info *info, char *message, size_t message_size) {
+    *device = NULL;
+    const ft_cpu_kernels *kernels = NULL;
+    const ft_open_result choice = ft_cpu_choose_kernels(&kernels, message, message_size);
+    if (choice != FT_DEVICE_OPEN) {
+        return choice;
+    }
     const ft_traits traits = ft_cpu_traits(options->threads);
     *device = calloc(1, sizeof **device);
     if (*device == NULL) {
@@ -72,9 +74,10 @@ static ft_open_result open_device(const ft_device_options *options, ft_device **
         *device = NULL;
         return FT_DEVICE_UNUSABLE;
     }
+    (*device)->kernels = kernels;
     info->traits = traits;
     snprintf(info->name, sizeof info->name, "%d CPU thread%s (%s)", traits.threads,
-             traits.threads == 1 ? "" : "s", (*device)->kernels->name);
+             traits.threads == 1 ? "" : "s", kernels->name);
     return FT_DEVICE_OPEN;
 }
 

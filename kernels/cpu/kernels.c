@@ -21,7 +21,8 @@ bool ft_cpu_has_avx512(void) {
            SUPPORTS("avx512bw") && SUPPORTS("avx512vl");
 }
 
-const ft_cpu_kernels *ft_cpu_choose_kernels(char *message, size_t message_size) {
+ft_open_result ft_cpu_choose_kernels(const ft_cpu_kernels **kernels, char *message,
+                                     size_t message_size) {
     const struct {
         const char *setting;
         bool runs_here;
@@ -33,16 +34,21 @@ const ft_cpu_kernels *ft_cpu_choose_kernels(char *message, size_t message_size) 
     };
     const char *setting = getenv("FT_CPU_KERNELS");
     const bool automatic = setting == NULL || *setting == '\0';
-    const char *problem = "is none of portable, avx2 and avx512";
     for (size_t i = 0; i < sizeof choices / sizeof *choices; i++) {
-        if (automatic || strcmp(setting, choices[i].setting) == 0) {
-            if (choices[i].runs_here) {
-                return choices[i].kernels;
-            }
-            problem = "needs instructions that this processor lacks";
+        if (automatic ? !choices[i].runs_here : strcmp(setting, choices[i].setting) != 0) {
+            continue;
         }
+        if (!choices[i].runs_here) {
+            snprintf(message, message_size,
+                     "FT_CPU_KERNELS asks for %s, which this processor lacks; unset it",
+                     choices[i].setting);
+            return FT_DEVICE_ABSENT;
+        }
+        *kernels = choices[i].kernels;
+        return FT_DEVICE_OPEN;
     }
-    snprintf(message, message_size, "FT_CPU_KERNELS=%s %s; unset it to get the best that runs here",
-             automatic ? "" : setting, problem);
-    return NULL;
+    snprintf(
+        message, message_size,
+        "FT_CPU_KERNELS must be portable, avx2 or avx512; unset it to get the best that runs here");
+    return FT_DEVICE_UNUSABLE;
 }

@@ -36,8 +36,9 @@ extern const ft_cpu_kernels ft_portable_kernels, ft_avx2_kernels, ft_avx512_kern
 bool ft_cpu_has_avx2(void);
 bool ft_cpu_has_avx512(void);
 
-/* The widest set that runs here, or the one that FT_CPU_KERNELS names. NULL, with a message, if
- * that one is unknown or does not run here. */
-const ft_cpu_kernels *ft_cpu_choose_kernels(char *message, size_t message_size);
+/* The widest set that runs here, or the one that FT_CPU_KERNELS names. One that does not run here
+ * is absent, and an unknown one is unusable. */
+ft_open_result ft_cpu_choose_kernels(const ft_cpu_kernels **kernels, char *message,
+                                     size_t message_size);
 
 #endif

@@ -19,7 +19,9 @@
 #define INSTRUCTION_SET "NEON"
 #include <arm_neon.h>
 #else
-#define INSTRUCTION_SET "portable"
+#define QUOTE(text) #text
+#define PORTABLE(lanes) "portable, " QUOTE(lanes) " lanes"
+#define INSTRUCTION_SET PORTABLE(LANES)
 #endif
 
 #define INLINE static inline __attribute__((always_inline))

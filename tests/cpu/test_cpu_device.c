@@ -1,0 +1,112 @@
+/* What the CPU backend promises beyond the operation cases: its memory and its refusals. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "cpu/fixture.h"
+#include "cpu/system.h"
+#include "support/test.h"
+
+enum { MIB = 1 << 20 };
+
+static bool skip_under_sanitizer(void) {
+    if (SANITIZED) {
+        skip_test("the sanitizer's own memory is in the way");
+    }
+    return SANITIZED;
+}
+
+static int64_t page_faults(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+}
+
+static void products_take_no_memory_after_warm_up(void) {
+    if (skip_under_sanitizer()) {
+        return;
+    }
+    fixture f = open_fixture(2, (int64_t)40 * MIB);
+    const ft_matmul products[] = {take_product(&f, 8000, 1000, 700, false, true),
+                                  take_product(&f, 3072, 600, 1500, false, false),
+                                  take_product(&f, 9000, 512, 340, true, false)};
+    f.backend->warm_matmul(f.device, &products[0]);
+    const int64_t before = page_faults();
+    for (size_t i = 0; i < FT_COUNT(products); i++) {
+        f.backend->matmul(f.device, &products[i]);
+    }
+    /* A few pages of code and stack may be new; a buffer is hundreds. */
+    const int64_t faults = page_faults() - before;
+    EXPECT(faults < 32, "%lld page faults", (long long)faults);
+    close_fixture(&f);
+}
+
+static void blocks_are_resident(void) {
+    enum { BYTES = 33 * MIB + 1 };
+    static unsigned char resident[BYTES / 4096 + 1];
+    fixture f = open_fixture(2, 1);
+    void *block = f.backend->allocate(f.device, BYTES);
+    REQUIRE(block != NULL && mincore(block, BYTES, resident) == 0);
+    int64_t absent = 0;
+    for (int64_t page = 0; page * sysconf(_SC_PAGESIZE) < BYTES; page++) {
+        absent += (resident[page] & 1) == 0;
+    }
+    CU_ASSERT_EQUAL(absent, 0);
+    ft_device_memory memory;
+    f.backend->query_memory(f.device, &memory);
+    CU_ASSERT(memory.used_bytes > BYTES && memory.peak_used_bytes >= memory.used_bytes);
+    f.backend->release(f.device, block);
+    close_fixture(&f);
+}
+
+static void bf16_is_a_sticky_failure(void) {
+    fixture f = open_fixture(1, 8);
+    ft_cast op = {.input = take_matrix(&f, 1, 4)};
+    op.output = take_matrix(&f, 1, 4);
+    float *output = op.output.data;
+    output[0] = 5;
+    op.output.type = FT_BF16;
+    f.backend->cast(f.device, &op);
+    op.output.type = FT_F32;
+    f.backend->cast(f.device, &op);
+    f.backend->fill(f.device, output, 0, sizeof(float));
+    CU_ASSERT(output[0] == 5);
+    REQUIRE(f.backend->failure(f.device) != NULL);
+    EXPECT_CONTAINS(f.backend->failure(f.device), "cast on the CPU: an operand is bf16");
+    close_fixture(&f);
+}
+
+static void expect_refusal(int32_t threads, const char *explanation) {
+    ft_device *device = NULL;
+    ft_device_info info;
+    char message[512] = "";
+    CU_ASSERT_EQUAL(ft_cpu_backend()->open(&(ft_device_options){.threads = threads}, &device, &info,
+                                           message, sizeof message),
+                    FT_DEVICE_UNUSABLE);
+    CU_ASSERT_PTR_NULL(device);
+    EXPECT_CONTAINS(message, explanation);
+}
+
+static void unknown_kernels_are_refused(void) {
+    setenv("FT_CPU_KERNELS", "sse", 1);
+    expect_refusal(1, "portable, avx2 or avx512");
+    unsetenv("FT_CPU_KERNELS");
+}
+
+static void a_tight_address_space_is_refused(void) {
+    if (skip_under_sanitizer()) {
+        return;
+    }
+    struct rlimit original;
+    REQUIRE(getrlimit(RLIMIT_AS, &original) == 0);
+    struct rlimit limit = {(rlim_t)2048 * MIB, original.rlim_max};
+    REQUIRE(setrlimit(RLIMIT_AS, &limit) == 0);
+    CU_ASSERT(ft_system_memory("").free_bytes < limit.rlim_cur);
+    expect_refusal(16, "ulimit -v");
+    REQUIRE(setrlimit(RLIMIT_AS, &original) == 0);
+}
+
+TEST_MAIN(TEST(products_take_no_memory_after_warm_up), TEST(blocks_are_resident),
+          TEST(bf16_is_a_sticky_failure), TEST(unknown_kernels_are_refused),
+          TEST(a_tight_address_space_is_refused))
