@@ -1,8 +1,4 @@
 # test_ops runs every operation's cases on the backend that FT_TEST_BACKEND names.
-if(NOT TARGET ft_cpu)
-  return()
-endif()
-
 ft_add_test(ops
   SOURCES subject.c operand.c trial.c derivative.c
           memory.c traits.c masks.c

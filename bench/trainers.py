@@ -1,0 +1,208 @@
+"""Runs ft-seq2seq and transformers' Seq2SeqTrainer from one flat config.
+
+The benchmarks, the fixture script and the interoperability tests all go through this module.
+"""
+
+import json
+import multiprocessing
+import os
+import platform
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+import transformers
+
+ROOT = Path(__file__).resolve().parent.parent
+
+Json = dict[str, Any]
+Example = dict[str, list[int]]
+Tensors = dict[str, torch.Tensor]
+Result = TypeVar("Result")
+
+# Keys that transformers leaves to its example scripts. Any other must be a training argument.
+SCRIPT_KEYS = {
+    "model_name_or_path",
+    "train_file",
+    "validation_file",
+    "max_source_length",
+    "max_target_length",
+    "dropout_rate",
+}
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def write_json(path: Path, value: Any) -> None:
+    path.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+
+
+def read_rows(path: Path) -> list[Json]:
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def write_rows(path: Path, rows: Iterable[Json]) -> None:
+    lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    path.write_text("".join(lines), encoding="utf-8")
+
+
+@dataclass
+class Run:
+    """What a training logged and reported."""
+
+    history: list[Json]
+    results: Json
+    eval_loss: float | None
+
+    def logged(self, key: str) -> list[float]:
+        return [entry[key] for entry in self.history if "loss" in entry]
+
+
+# ---- ft-seq2seq ----------------------------------------------------------------------------------
+
+
+def run_ours(subcommand: Sequence[str], config: Json, *flags: str) -> str:
+    """Runs the program that FT_BINARY names, on the CPU, and returns its standard output."""
+    binary = os.environ.get("FT_BINARY", str(ROOT / "build" / "ft-seq2seq"))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "config.json"
+        write_json(path, {"device": "cpu", **config})
+        command = [binary, *subcommand, str(path), *flags]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
+    return done.stdout
+
+
+def train_ours(config: Json) -> Run:
+    run_ours(["train"], config)
+    output = Path(config["output_dir"])
+    evaluated = "validation_file" in config
+    return Run(
+        history=read_json(output / "trainer_state.json")["log_history"],
+        results=read_json(output / "train_results.json"),
+        eval_loss=read_json(output / "eval_results.json")["eval_loss"] if evaluated else None,
+    )
+
+
+# ---- transformers --------------------------------------------------------------------------------
+
+
+def load_model(config: Json) -> Any:
+    overrides = {key: config[key] for key in ["dropout_rate"] if key in config}
+    return transformers.AutoModelForSeq2SeqLM.from_pretrained(
+        config["model_name_or_path"], dtype=torch.float32, **overrides
+    )
+
+
+def initialise_model(folder: Path) -> Any:
+    """From the folder's config.json alone."""
+    factory: Any = transformers.AutoModelForSeq2SeqLM
+    return factory.from_config(transformers.AutoConfig.from_pretrained(folder))
+
+
+def load_tokenizer(config: Json) -> Any:
+    return transformers.AutoTokenizer.from_pretrained(config["model_name_or_path"])
+
+
+def load_examples(config: Json, file_key: str) -> list[Example]:
+    tokenizer = load_tokenizer(config)
+
+    def encode(row: Json, side: str) -> list[int]:
+        limit = config[f"max_{side}_length"]
+        return list(tokenizer(row[side], max_length=limit, truncation=True)["input_ids"])
+
+    return [
+        {"input_ids": encode(row, "source"), "labels": encode(row, "target")}
+        for row in read_rows(Path(config[file_key]))
+    ]
+
+
+def training_arguments(config: Json) -> Any:
+    given = {key: value for key, value in config.items() if key not in SCRIPT_KEYS}
+    return transformers.Seq2SeqTrainingArguments(
+        use_cpu=True, save_strategy="no", report_to=[], disable_tqdm=True, **given
+    )
+
+
+def make_trainer(config: Json, model: Any, examples: list[Example]) -> Any:
+    """Pads each batch to its longest example, as transformers' example scripts do by default."""
+    collator = transformers.DataCollatorForSeq2Seq(load_tokenizer(config), model=model)
+    trainer = transformers.Seq2SeqTrainer(
+        model, training_arguments(config), data_collator=collator, train_dataset=examples
+    )
+    trainer.remove_callback(transformers.PrinterCallback)
+    return trainer
+
+
+def train_transformers(config: Json, model: Any) -> Run:
+    """Trains `model` in place."""
+    trainer = make_trainer(config, model, load_examples(config, "train_file"))
+    results = trainer.train().metrics
+    eval_loss = None
+    if "validation_file" in config:
+        eval_loss = trainer.evaluate(load_examples(config, "validation_file"))["eval_loss"]
+    return Run(trainer.state.log_history, results, eval_loss)
+
+
+def mean_loss(config: Json, model: Any, file_key: str) -> Any:
+    """The loss per target token of a whole file, without dropout or smoothing."""
+    collator = transformers.DataCollatorForSeq2Seq(load_tokenizer(config))
+    return model.eval()(**collator(load_examples(config, file_key))).loss
+
+
+def first_gradients(config: Json, model: Any) -> Tensors:
+    """The unclipped gradients of an update that takes every training row."""
+    names, weights = zip(*model.named_parameters(), strict=True)
+    gradients = torch.autograd.grad(mean_loss(config, model, "train_file"), weights)
+    return dict(zip(names, gradients, strict=True))
+
+
+def weights_of(model: Any) -> Tensors:
+    """A copy, with each tied tensor once."""
+    return {name: weight.detach().clone() for name, weight in model.named_parameters()}
+
+
+# ---- Benchmarks ----------------------------------------------------------------------------------
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Calls `function` in a new interpreter, where PyTorch has one thread per usable core."""
+    with ProcessPoolExecutor(
+        max_workers=1,
+        mp_context=multiprocessing.get_context("spawn"),
+        initializer=torch.set_num_threads,
+        initargs=(usable_cores(),),
+    ) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def describe_machine() -> Json:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "processor": processor[1] if processor else platform.machine(),
+        "cores": usable_cores(),
+        "torch": torch.__version__,
+        "transformers": transformers.__version__,
+    }
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """As Markdown; the first row is the heading."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        print(f"| {' | '.join(cells)} |")

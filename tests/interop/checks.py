@@ -1,0 +1,71 @@
+"""The ways in which a run of ft-seq2seq must agree with transformers."""
+
+import json
+import statistics
+from pathlib import Path
+from typing import Any
+
+import pytest
+import trainers
+import transformers
+from safetensors.torch import load_file
+from trainers import Json, Tensors
+
+T5_SMALL = "google-t5/t5-small"
+FLAN_T5_SMALL = "google/flan-t5-small"
+
+# Relative bounds in fp32.
+ONE_LOSS = 1e-5
+MEDIAN_TENSOR = 1e-4
+EACH_TENSOR = 1e-3
+TEN_UPDATES = 1e-3
+
+
+def with_rows(job: Json, rows: list[Json]) -> Json:
+    path = Path(job["output_dir"]).with_name("rows.jsonl")
+    trainers.write_rows(path, rows)
+    return job | {"train_file": str(path), "validation_file": str(path)}
+
+
+def assert_same_tensors(actual: Tensors, expected: Tensors) -> None:
+    assert {name: x.shape for name, x in actual.items()} == {
+        name: x.shape for name, x in expected.items()
+    }
+    errors = {
+        name: float((actual[name] - x).double().norm() / x.double().norm())
+        for name, x in expected.items()
+    }
+    median = statistics.median(errors.values())
+    print(f"{len(errors)} tensors: median error {median:.1e}, worst {max(errors.values()):.1e}")
+    assert {name: error for name, error in errors.items() if not error <= EACH_TENSOR} == {}
+    assert median <= MEDIAN_TENSOR
+
+
+def assert_same_first_update(job: Json) -> None:
+    """The loss and every gradient tensor."""
+    path = Path(job["output_dir"]).with_name("gradients.safetensors")
+    run = trainers.train_ours(job | {"gradients_file": str(path)})
+    model = trainers.load_model(job)
+    assert_same_tensors(load_file(path), trainers.first_gradients(job, model))
+    loss = trainers.mean_loss(job, model, "train_file").item()
+    assert run.logged("loss") == pytest.approx([loss], rel=ONE_LOSS)
+
+
+def assert_same_tokens(job: Json, tokenizer_folder: str) -> None:
+    lines = trainers.run_ours(["data"], job, "--json").rstrip("\n").split("\n")
+    ours = [{key: json.loads(line)[key] for key in ("input_ids", "labels")} for line in lines]
+    theirs = trainers.load_examples(job | {"model_name_or_path": tokenizer_folder}, "train_file")
+    assert ours == theirs
+
+
+def open_output(job: Json, run: trainers.Run) -> Any:
+    """The trained model, after checking that it is whole and is the one that was evaluated."""
+    folder = job["output_dir"]
+    model, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+        folder, output_loading_info=True
+    )
+    assert {kind: found for kind, found in report.items() if found} == {}
+    assert_same_tokens(job, folder)
+    loss = trainers.mean_loss(job | {"model_name_or_path": folder}, model, "validation_file")
+    assert run.eval_loss == pytest.approx(loss.item(), rel=ONE_LOSS)
+    return model

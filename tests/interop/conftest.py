@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import make_fixtures
+import pytest
+import trainers
+from trainers import Json
+
+pytest.register_assert_rewrite("checks")
+
+
+@pytest.fixture
+def job(tmp_path: Path) -> Json:
+    """One update on all the fixture rows, with an evaluation. Tests add the model."""
+    return make_fixtures.COMMON_RUN | {
+        "train_file": str(make_fixtures.ROWS),
+        "validation_file": str(make_fixtures.ROWS),
+        "output_dir": str(tmp_path / "output"),
+        "dropout_rate": 0.0,
+        "learning_rate": 0.01,
+        "max_steps": 1,
+    }
+
+
+@pytest.fixture
+def spider_rows() -> list[Json]:
+    folder = os.environ.get("FT_TEST_DATA")
+    if not folder:
+        pytest.skip("FT_TEST_DATA is not set")
+    return trainers.read_rows(Path(folder) / "expected" / "spider_dev_serialized.jsonl")

@@ -1,0 +1,37 @@
+"""The committed fixtures are what their script makes, up to rounding on another processor."""
+
+import checks
+import make_fixtures
+import pytest
+import trainers
+from safetensors.torch import load_file
+
+
+def flattened(value, path=""):
+    if not isinstance(value, dict | list):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {
+        place: leaf
+        for key, item in items
+        for place, leaf in flattened(item, f"{path}/{key}").items()
+    }
+
+
+def generated_files(folder):
+    patterns = ("*.json", "*.safetensors")
+    return {path.relative_to(folder) for pattern in patterns for path in folder.rglob(pattern)}
+
+
+@pytest.mark.filterwarnings("ignore:Both num_training_steps and num_stable_steps")
+def test_fixtures_are_current(tmp_path):
+    make_fixtures.make_fixtures(tmp_path)
+    assert generated_files(make_fixtures.HERE) == generated_files(tmp_path)
+    for file in generated_files(tmp_path):
+        committed, fresh = make_fixtures.HERE / file, tmp_path / file
+        if file.suffix == ".safetensors":
+            checks.assert_same_tensors(load_file(committed), load_file(fresh))
+        else:
+            bound = checks.TEN_UPDATES if file.name == "expected.json" else 1e-12
+            expected = pytest.approx(flattened(trainers.read_json(fresh)), rel=bound)
+            assert flattened(trainers.read_json(committed)) == expected, file
