@@ -22,11 +22,15 @@ static const char *syntax_remedy(const char *text, size_t size, size_t offset,
     static const char *const by_start[][2] = {
         {"/", "JSON has no comments, so remove this one"},
         {"#", "JSON has no comments, so remove this one"},
+        {"```", "remove the Markdown fence around it"},
         {"'", "use double quotes"},
         {"\u201c", "use straight double quotes"},
         {"\u201d", "use straight double quotes"},
         {"\u00a0", "replace the no-break space with a plain one"},
     };
+    if (result == json_tokener_error_parse_eof) {
+        return "the text is empty, cut short or lacks a closing bracket or quote; complete it";
+    }
     if (result == json_tokener_error_parse_utf8_string) {
         return "save the file as UTF-8";
     }

@@ -54,6 +54,7 @@ enum { FT_MICRO_BATCH_AUTO = -1 };
 
 /* Comments give the value that stands for "not set", as it is after ft_config_finish. Strings are
  * NULL when not set, and belong to the config: change them through ft_config_set. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): one per job, so ordered by topic */
 typedef struct ft_config {
     /* Model. At least one of the first two is set. */
     char *model_name_or_path, *config_name, *tokenizer_name;

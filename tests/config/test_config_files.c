@@ -48,6 +48,8 @@ static void near_json_gets_its_remedy(void) {
         {"{\"seed\": None}", "lower case"},
         {"{\"output_dir\": \"C:\\Users\"}", "backslash twice"},
         {"{\"source_prefix\": \"caf\xe9 \"}", "save the file as UTF-8"},
+        {"```json\n{}\n```", "Markdown fence"},
+        {"", "empty"},
         {"[]", "must hold an object"},
         {"{\"seed\": 1,\n\n \"seed\": 2}", "line 3: seed is already given on line 1"},
         {"{\"seed\": 1, \"s\\u0065ed\" : 2}", "already given"},
