@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 
-# OpenBLAS is loaded at run time; blas.c says why. Debian keeps the serial build in its own folder.
-find_library(FT_OPENBLAS_LIBRARY NAMES libopenblas.so.0 PATH_SUFFIXES openblas-serial REQUIRED)
+# OpenBLAS is loaded at run time; blas.c says why. Debian keeps each build in a folder of its own.
+find_library(FT_OPENBLAS NAMES libopenblas.so.0 PATH_SUFFIXES openblas-pthread REQUIRED)
 
 # ft_add_cpu_kernels(TARGET SET LANES [FLAGS...]) compiles simd/ into objects that define
 # ft_SET_kernels. Multiplications and additions fuse only where the source says so, which keeps a
@@ -18,7 +18,7 @@ endfunction()
 
 add_library(ft_cpu STATIC backend.c blas.c kernels.c matmul.c memory.c pool.c system.c traits.c)
 target_include_directories(ft_cpu PUBLIC ${PROJECT_SOURCE_DIR}/kernels)
-target_compile_definitions(ft_cpu PRIVATE FT_OPENBLAS_LIBRARY="${FT_OPENBLAS_LIBRARY}")
+target_compile_definitions(ft_cpu PRIVATE FT_OPENBLAS="${FT_OPENBLAS}")
 target_link_libraries(ft_cpu PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 
 ft_add_cpu_kernels(ft_cpu_portable portable 4)

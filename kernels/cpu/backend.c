@@ -31,9 +31,9 @@ static void close_device(ft_device *device) {
     }
 }
 
-/* OpenBLAS never returns from a call whose buffer it cannot map. */
+/* OpenBLAS never returns from a call whose buffer it cannot map. One more covers its code. */
 static bool has_room_for_buffers(int32_t threads, char *message, size_t message_size) {
-    const int64_t needed = smaller(threads, FT_BLAS_MAX_CALLERS) * FT_BLAS_BUFFER_BYTES;
+    const int64_t needed = (smaller(threads, FT_BLAS_MAX_CALLERS) + 1) * FT_BLAS_BUFFER_BYTES;
     if (ft_free_address_space("") >= needed) {
         return true;
     }
@@ -51,8 +51,10 @@ static bool start_device(ft_device *device, int32_t threads, char *message, size
                  threads, strerror(errno));
         return false;
     }
-    device->blas = ft_blas_load(message, message_size);
-    return device->blas != NULL && has_room_for_buffers(threads, message, message_size);
+    if (has_room_for_buffers(threads, message, message_size)) {
+        device->blas = ft_blas_load(message, message_size);
+    }
+    return device->blas != NULL;
 }
 
 static ft_open_result open_device(const ft_device_options *options, ft_device **device,

@@ -1,33 +1,54 @@
-/* OpenBLAS chooses its kernels as it loads, by model number, and older releases take SSE3 ones on a
- * processor that they do not know. OPENBLAS_CORETYPE overrides the choice but must be set by then,
- * which is why the library is loaded here rather than linked. */
+/* OpenBLAS reads two settings as it loads, which is why it is loaded here rather than linked.
+ *
+ *  - It picks kernels by model number, and older releases take SSE3 ones on a processor that they
+ *    do not know. OPENBLAS_CORETYPE names the ones that the processor's features allow.
+ *  - Only its pthread build may be called from several threads: Debian's serial build has no lock
+ *    on its table of buffers. OPENBLAS_NUM_THREADS keeps it from starting threads of its own. */
 #include "blas.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels.h"
 
-#define CORE_TYPE_VARIABLE "OPENBLAS_CORETYPE"
+#define REMEDY "install the package libopenblas0-pthread"
 
-/* The values that the CBLAS standard gives these. */
-enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112 };
+/* The values that OpenBLAS's cblas.h gives these. */
+enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112, PTHREAD_BUILD = 1 };
 
 typedef void sgemm_function(int layout, int form_a, int form_b, int m, int n, int k, float alpha,
                             const float *a, int stride_a, const float *b, int stride_b, float beta,
                             float *c, int stride_c);
-typedef void set_threads_function(int threads);
 
 struct ft_blas {
     void *library;
     sgemm_function *sgemm;
 };
 
+/* Sets a variable, or unsets it for NULL. Returns the old value, which the caller frees. */
+static char *exchange_variable(const char *name, const char *value) {
+    const char *current = getenv(name);
+    char *old = current == NULL ? NULL : strdup(current);
+    if (value == NULL) {
+        unsetenv(name);
+    } else {
+        setenv(name, value, 1);
+    }
+    return old;
+}
+
+static void restore_variable(const char *name, char *old) {
+    free(exchange_variable(name, old));
+    free(old);
+}
+
 /* NULL leaves the choice to OpenBLAS. */
 static const char *core_type(void) {
-    if (getenv(CORE_TYPE_VARIABLE) != NULL) {
-        return NULL;
+    const char *users_choice = getenv("OPENBLAS_CORETYPE");
+    if (users_choice != NULL) {
+        return users_choice;
     }
     if (ft_cpu_has_avx512()) {
         return "SkylakeX";
@@ -36,38 +57,41 @@ static const char *core_type(void) {
 }
 
 static void *open_library(void) {
-    const char *core = core_type();
-    if (core != NULL) {
-        setenv(CORE_TYPE_VARIABLE, core, 1);
-    }
-    void *library = dlopen(FT_OPENBLAS_LIBRARY, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
-    if (core != NULL) {
-        unsetenv(CORE_TYPE_VARIABLE);
-    }
+    char *core = exchange_variable("OPENBLAS_CORETYPE", core_type());
+    char *threads = exchange_variable("OPENBLAS_NUM_THREADS", "1");
+    void *library = dlopen(FT_OPENBLAS, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+    restore_variable("OPENBLAS_NUM_THREADS", threads);
+    restore_variable("OPENBLAS_CORETYPE", core);
     return library;
+}
+
+static bool bind_library(ft_blas *blas, char *message, size_t message_size) {
+    blas->library = open_library();
+    if (blas->library == NULL) {
+        snprintf(message, message_size, "cannot load OpenBLAS (%s); " REMEDY, dlerror());
+        return false;
+    }
+    int (*build)(void) = (int (*)(void))dlsym(blas->library, "openblas_get_parallel");
+    void (*set_threads)(int) = (void (*)(int))dlsym(blas->library, "openblas_set_num_threads");
+    blas->sgemm = (sgemm_function *)dlsym(blas->library, "cblas_sgemm");
+    if (build == NULL || set_threads == NULL || blas->sgemm == NULL || build() != PTHREAD_BUILD) {
+        snprintf(message, message_size,
+                 "%s is not the pthread build of OpenBLAS; " REMEDY " and build afresh",
+                 FT_OPENBLAS);
+        return false;
+    }
+    set_threads(1); /* in case the program had loaded it before */
+    return true;
 }
 
 ft_blas *ft_blas_load(char *message, size_t message_size) {
     ft_blas *blas = calloc(1, sizeof *blas);
     if (blas == NULL) {
         snprintf(message, message_size, "out of host memory");
-        return NULL;
-    }
-    set_threads_function *set_threads = NULL;
-    blas->library = open_library();
-    if (blas->library != NULL) {
-        set_threads = (set_threads_function *)dlsym(blas->library, "openblas_set_num_threads");
-    }
-    if (set_threads != NULL) {
-        blas->sgemm = (sgemm_function *)dlsym(blas->library, "cblas_sgemm");
-    }
-    if (blas->sgemm == NULL) {
-        snprintf(message, message_size,
-                 "cannot load OpenBLAS (%s); install the package libopenblas0-serial", dlerror());
+    } else if (!bind_library(blas, message, message_size)) {
         ft_blas_unload(blas);
         return NULL;
     }
-    set_threads(1); /* for a system that has only a threaded build */
     return blas;
 }
 

@@ -1,7 +1,9 @@
 /* What the CPU backend promises beyond the operation cases: its memory and its refusals. */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cpu/fixture.h"
@@ -94,6 +96,25 @@ static void unknown_kernels_are_refused(void) {
     unsetenv("FT_CPU_KERNELS");
 }
 
+static int running_threads(void) {
+    struct stat tasks;
+    REQUIRE(stat("/proc/self/task", &tasks) == 0);
+    return (int)tasks.st_nlink - 2;
+}
+
+/* First in the suite, since the library is loaded once. */
+static void loading_openblas_leaves_no_trace(void) {
+    unsetenv("OPENBLAS_CORETYPE");
+    setenv("OPENBLAS_NUM_THREADS", "7", 1);
+    const int threads = running_threads();
+    fixture f = open_fixture(1, 1);
+    CU_ASSERT_EQUAL(running_threads(), threads);
+    CU_ASSERT_PTR_NULL(getenv("OPENBLAS_CORETYPE"));
+    const char *setting = getenv("OPENBLAS_NUM_THREADS");
+    CU_ASSERT(setting != NULL && strcmp(setting, "7") == 0);
+    close_fixture(&f);
+}
+
 static void a_tight_address_space_is_refused(void) {
     if (skip_under_sanitizer()) {
         return;
@@ -107,6 +128,6 @@ static void a_tight_address_space_is_refused(void) {
     REQUIRE(setrlimit(RLIMIT_AS, &original) == 0);
 }
 
-TEST_MAIN(TEST(products_take_no_memory_after_warm_up), TEST(blocks_are_resident),
-          TEST(bf16_is_a_sticky_failure), TEST(unknown_kernels_are_refused),
-          TEST(a_tight_address_space_is_refused))
+TEST_MAIN(TEST(loading_openblas_leaves_no_trace), TEST(products_take_no_memory_after_warm_up),
+          TEST(blocks_are_resident), TEST(bf16_is_a_sticky_failure),
+          TEST(unknown_kernels_are_refused), TEST(a_tight_address_space_is_refused))

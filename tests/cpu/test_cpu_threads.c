@@ -126,7 +126,6 @@ static void blocks_of_a_product_cover_it_once(void) {
     }
 }
 
-/* A serial OpenBLAS that was built without locks now and then lends two callers one buffer. */
 static void concurrent_products_keep_apart(void) {
     enum { SIDE = 256, REPEATS = 200 };
     fixture f = open_fixture(8, CAPACITY);
