@@ -1,0 +1,23 @@
+/* A UTF-8 text file, a line at a time. Pipes work too. */
+#ifndef FT_TEXT_LINES_H
+#define FT_TEXT_LINES_H
+
+#include <stdio.h>
+
+#include "text/buffer.h"
+
+typedef struct {
+    const char *path;
+    FILE *file;
+    long number;    /* of the current line, from 1 */
+    ft_buffer line; /* valid UTF-8, without a byte-order mark or its LF, CRLF or CR */
+} ft_lines;
+
+/* Close it even after a failure. */
+ft_status ft_lines_open(ft_lines *lines, const char *path, ft_error *error);
+void ft_lines_close(ft_lines *lines);
+
+/* *found is false at the end of the file. */
+ft_status ft_lines_next(ft_lines *lines, bool *found, ft_error *error);
+
+#endif

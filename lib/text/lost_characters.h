@@ -1,0 +1,30 @@
+/* Counts the characters that become the unknown token. */
+#ifndef FT_TEXT_LOST_CHARACTERS_H
+#define FT_TEXT_LOST_CHARACTERS_H
+
+#include "text/tokenizer.h"
+
+typedef struct {
+    char text[5];
+    size_t count;
+    long first_line;
+} ft_lost_character;
+
+/* Start from {0}; free `characters` at the end. */
+typedef struct {
+    ft_lost_character *characters; /* sorted by text */
+    size_t count, capacity;
+    long line; /* that of the text being encoded; the caller keeps it up to date */
+} ft_lost_characters;
+
+ft_status ft_lost_characters_note(ft_lost_characters *lost, const char *character, ft_error *error);
+
+/* One warning, if any were lost. Nothing can be noted afterwards. */
+void ft_lost_characters_report(ft_lost_characters *lost, const char *path, const ft_log *log);
+
+/* ft_tokenizer_encode, which also notes what it loses. `lost` may be NULL. */
+ft_status ft_encode_noting_losses(const ft_tokenizer *tokenizer, const char *text, size_t size,
+                                  size_t limit, ft_ids *ids, bool *cut, ft_lost_characters *lost,
+                                  ft_error *error);
+
+#endif
