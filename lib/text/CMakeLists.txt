@@ -1,5 +1,5 @@
 pkg_check_modules(SENTENCEPIECE REQUIRED IMPORTED_TARGET GLOBAL sentencepiece)
-pkg_check_modules(TEXT_CRYPTO REQUIRED IMPORTED_TARGET libcrypto) # for base64
+pkg_check_modules(TEXT_CRYPTO REQUIRED IMPORTED_TARGET GLOBAL libcrypto) # for base64
 
 ft_add_library(text
   buffer.c utf8.c

@@ -1,4 +1,7 @@
+pkg_check_modules(HUB_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL libcurl>=7.62 libcrypto)
+
 ft_add_library(weights
   architecture_read.c architecture_reconcile.c architecture_write.c
-  safetensors_header.c safetensors_read.c safetensors_write.c shard_index.c)
-target_link_libraries(ft_weights PUBLIC ft_base)
+  safetensors_header.c safetensors_read.c safetensors_write.c shard_index.c
+  download.c http.c hub.c hub_cache.c hub_settings.c source.c)
+target_link_libraries(ft_weights PUBLIC ft_base PRIVATE PkgConfig::HUB_LIBRARIES)

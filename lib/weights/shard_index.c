@@ -52,8 +52,8 @@ ft_status ft_shard_index_read(const char *folder, json_object **shards, ft_error
 void ft_explain_missing_weights(const char *model, bool has_pickle, ft_error *error) {
     if (has_pickle) {
         ft_error_set(error,
-                     "%s has its weights only as " FT_PICKLE_FILE ", which ft-seq2seq does not "
-                     "read; convert them, then use the folder \"converted\": python -c \"import "
+                     "%s has no safetensors weights, and " FT_PICKLE_FILE " is not supported; "
+                     "convert the model, then use the folder \"converted\": python -c \"import "
                      "transformers as t; [c.from_pretrained('%s').save_pretrained('converted') for "
                      "c in (t.AutoModelForSeq2SeqLM, t.AutoTokenizer)]\"",
                      model, model);

@@ -1,0 +1,41 @@
+/* One model on the hub, seen through the cache that huggingface_hub keeps:
+ *
+ *     models--ORG--NAME/refs/REVISION            the commit
+ *                       blobs/ETAG               a file's bytes
+ *                       snapshots/COMMIT/FILE    a link to its blob
+ *                       .no_exist/COMMIT/FILE    the commit has no such file
+ *     .locks/models--ORG--NAME/ETAG.lock
+ *
+ * The first request pins the commit; after it, only files that the cache knows nothing of cost one.
+ * Once the hub has failed, the cache alone answers. */
+#ifndef FT_WEIGHTS_HUB_H
+#define FT_WEIGHTS_HUB_H
+
+#include "weights/source.h"
+
+typedef struct ft_hub ft_hub;
+
+typedef enum {
+    FT_HUB_PRESENT, /* in the snapshot */
+    FT_HUB_ABSENT,
+    FT_HUB_UNKNOWN, /* not cached, and the hub cannot be asked */
+} ft_hub_presence;
+
+/* "name" or "organisation/name". */
+bool ft_is_hub_name(const char *name);
+
+ft_status ft_hub_open(const ft_source_options *options, const ft_log *log, ft_hub **hub,
+                      ft_error *error);
+void ft_hub_close(ft_hub *hub);
+
+/* `file` is a plain name. */
+ft_status ft_hub_fetch(ft_hub *hub, const char *file, ft_hub_presence *presence, ft_error *error);
+
+/* The error for a file that is needed and not present. */
+ft_status ft_hub_explain(const ft_hub *hub, const char *file, ft_hub_presence presence,
+                         ft_error *error);
+
+/* Once a file is present. */
+ft_status ft_hub_snapshot(const ft_hub *hub, ft_path *folder, ft_error *error);
+
+#endif

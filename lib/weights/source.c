@@ -1,0 +1,166 @@
+#include "weights/source.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "weights/config_file.h"
+#include "weights/hub.h"
+#include "weights/shard_index.h"
+
+struct ft_source {
+    ft_path name;
+    ft_hub *hub; /* NULL for a local model */
+};
+
+static bool ends_with(const char *text, const char *suffix) {
+    const size_t length = strlen(text);
+    return length >= strlen(suffix) && strcmp(text + length - strlen(suffix), suffix) == 0;
+}
+
+static ft_status start(ft_source *source, const ft_source_options *options, const ft_log *log,
+                       ft_error *error) {
+    const char *name = options->name;
+    FT_TRY(ft_path_format(&source->name, error, "%s", name));
+    if (ft_is_directory(name) || (ft_is_file(name) && ends_with(name, ".json"))) {
+        return FT_OK;
+    }
+    if (ft_is_file(name)) {
+        return FT_FAIL(error, FT_BAD_INPUT, "%s is a file; name the model's folder instead", name);
+    }
+    if (!ft_is_hub_name(name) || ends_with(name, ".json")) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "\"%s\" does not exist; check the path, or give a hub name such as "
+                       "google-t5/t5-small",
+                       name);
+    }
+    return ft_hub_open(options, log, &source->hub, error);
+}
+
+ft_status ft_source_open(const ft_source_options *options, const ft_log *log, ft_source **source,
+                         ft_error *error) {
+    *source = calloc(1, sizeof **source);
+    const ft_status status =
+        *source == NULL ? FT_OUT_OF_MEMORY(error) : start(*source, options, log, error);
+    if (status != FT_OK) {
+        ft_source_close(*source);
+        *source = NULL;
+    }
+    return status;
+}
+
+void ft_source_close(ft_source *source) {
+    if (source != NULL) {
+        ft_hub_close(source->hub);
+        free(source);
+    }
+}
+
+/* For files of which any one will do: *best becomes present if one is, or unknown if one may be. */
+static ft_status fetch_into(ft_hub *hub, const char *file, ft_hub_presence *best, ft_error *error) {
+    ft_hub_presence presence;
+    FT_TRY(ft_hub_fetch(hub, file, &presence, error));
+    if (*best != FT_HUB_PRESENT && presence != FT_HUB_ABSENT) {
+        *best = presence;
+    }
+    return FT_OK;
+}
+
+static ft_status require(ft_hub *hub, const char *file, ft_error *error) {
+    ft_hub_presence presence;
+    FT_TRY(ft_hub_fetch(hub, file, &presence, error));
+    return presence == FT_HUB_PRESENT ? FT_OK : ft_hub_explain(hub, file, presence, error);
+}
+
+/* Whether the file names ByT5's tokenizer, which has no vocabulary to fetch. */
+static ft_status fetch_class(ft_hub *hub, const char *file, bool *bytes, ft_error *error) {
+    ft_hub_presence presence;
+    FT_TRY(ft_hub_fetch(hub, file, &presence, error));
+    if (presence != FT_HUB_PRESENT) {
+        return FT_OK;
+    }
+    ft_path folder, path;
+    json_object *config = NULL;
+    FT_TRY(ft_hub_snapshot(hub, &folder, error));
+    FT_TRY(ft_path_format(&path, error, "%s/%s", folder.text, file));
+    FT_TRY(ft_json_read_object(path.text, &config, error));
+    const char *name = ft_config_string(config, "tokenizer_class");
+    *bytes = name != NULL ? strcmp(name, "ByT5Tokenizer") == 0 : *bytes;
+    json_object_put(config);
+    return FT_OK;
+}
+
+/* The vocabulary comes last, so a cache that has it also has whichever of the others exist. */
+static ft_status fetch_tokenizer(ft_hub *hub, ft_error *error) {
+    bool bytes = false;
+    ft_hub_presence optional, vocabulary = FT_HUB_ABSENT;
+    FT_TRY(fetch_class(hub, "config.json", &bytes, error));
+    FT_TRY(fetch_class(hub, "tokenizer_config.json", &bytes, error));
+    FT_TRY(ft_hub_fetch(hub, "special_tokens_map.json", &optional, error));
+    FT_TRY(ft_hub_fetch(hub, "added_tokens.json", &optional, error));
+    if (bytes) {
+        return FT_OK;
+    }
+    FT_TRY(fetch_into(hub, "tokenizer.json", &vocabulary, error));
+    FT_TRY(fetch_into(hub, "spiece.model", &vocabulary, error));
+    return vocabulary == FT_HUB_PRESENT
+               ? FT_OK
+               : ft_hub_explain(hub, "tokenizer.json or spiece.model", vocabulary, error);
+}
+
+static ft_status fetch_shards(ft_hub *hub, ft_error *error) {
+    ft_path folder;
+    json_object *shards = NULL;
+    FT_TRY(ft_hub_snapshot(hub, &folder, error));
+    FT_TRY(ft_shard_index_read(folder.text, &shards, error));
+    ft_status status = FT_OK;
+    json_object_object_foreach(shards, name, unused) {
+        (void)unused;
+        status = status == FT_OK ? require(hub, name, error) : status;
+    }
+    json_object_put(shards);
+    return status;
+}
+
+static ft_status fetch_weights(const ft_source *source, ft_error *error) {
+    ft_hub *hub = source->hub;
+    ft_hub_presence optional, weights = FT_HUB_ABSENT;
+    FT_TRY(require(hub, "config.json", error));
+    FT_TRY(ft_hub_fetch(hub, "generation_config.json", &optional, error));
+    FT_TRY(fetch_into(hub, FT_WEIGHTS_FILE, &weights, error));
+    if (weights == FT_HUB_PRESENT) {
+        return FT_OK;
+    }
+    FT_TRY(fetch_into(hub, FT_WEIGHTS_INDEX_FILE, &weights, error));
+    if (weights == FT_HUB_ABSENT) { /* on the hub, a T5 without them has pickled weights */
+        ft_explain_missing_weights(source->name.text, true, error);
+        return FT_BAD_INPUT;
+    }
+    return weights == FT_HUB_PRESENT ? fetch_shards(hub, error)
+                                     : ft_hub_explain(hub, FT_WEIGHTS_FILE, weights, error);
+}
+
+ft_status ft_source_fetch(ft_source *source, ft_model_part part, ft_path *location,
+                          ft_error *error) {
+    if (source->hub == NULL) {
+        *location = source->name;
+        if (part == FT_MODEL_WEIGHTS && !ft_is_directory(location->text)) {
+            return FT_FAIL(error, FT_BAD_INPUT,
+                           "%s is a file; name the model's folder, or give the file as config_name "
+                           "to train from scratch",
+                           location->text);
+        }
+        return FT_OK;
+    }
+    switch (part) {
+    case FT_MODEL_CONFIG:
+        FT_TRY(require(source->hub, "config.json", error));
+        break;
+    case FT_MODEL_TOKENIZER:
+        FT_TRY(fetch_tokenizer(source->hub, error));
+        break;
+    case FT_MODEL_WEIGHTS:
+        FT_TRY(fetch_weights(source, error));
+        break;
+    }
+    return ft_hub_snapshot(source->hub, location, error);
+}
