@@ -22,4 +22,20 @@ set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
 set(FT_HAVE_CUDA ON)
-message(STATUS "CUDA module: built with CUDA ${CUDAToolkit_VERSION}")
+
+# Each architecture gets machine code, and PTX from which a driver can serve later GPUs.
+set(architectures 75 80 86 90)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+  list(APPEND architectures 100 120)
+endif()
+set(FT_CUDA_ARCHITECTURES "${architectures}" CACHE STRING
+    "GPU architectures to compile for, such as 86 or 80;90")
+
+# Uncompressed PTX and line numbers let tools name the source line of a fault.
+set(FT_CUDA_FLAGS -lineinfo --no-compress -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
+if(FT_WERROR)
+  list(APPEND FT_CUDA_FLAGS -Werror=all-warnings)
+endif()
+
+list(JOIN FT_CUDA_ARCHITECTURES ", sm_" listed)
+message(STATUS "CUDA module: built with CUDA ${CUDAToolkit_VERSION} for sm_${listed}")

@@ -1,3 +1,22 @@
 # Planning for a GPU works without a toolkit, so the traits are always built.
 add_library(ft_cuda_traits STATIC traits.c)
 target_include_directories(ft_cuda_traits PUBLIC ${PROJECT_SOURCE_DIR}/kernels)
+
+if(NOT FT_HAVE_CUDA)
+  return()
+endif()
+
+add_library(ft_seq2seq_cuda MODULE
+  backend.c device.c matmul.c matmul_plan.c nvml.c open.c
+  attention/attention.cu elementwise.cu norm.cu optimizers.cu sums.cu)
+target_link_libraries(ft_seq2seq_cuda PRIVATE
+  ft_cuda_traits ft_base CUDA::cudart CUDA::cublasLt CUDA::cublas ${CMAKE_DL_LIBS} m)
+
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(ft_seq2seq_cuda PROPERTIES
+  CUDA_ARCHITECTURES "${FT_CUDA_ARCHITECTURES}"
+  INSTALL_RPATH_USE_LINK_PATH ON
+  LINK_DEPENDS ${exports})
+target_link_options(ft_seq2seq_cuda PRIVATE
+  LINKER:--version-script=${exports} LINKER:--no-undefined LINKER:--as-needed)
+target_compile_options(ft_seq2seq_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${FT_CUDA_FLAGS}>")

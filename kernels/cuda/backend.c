@@ -1,0 +1,193 @@
+/* The backend's table, and the entries that are little more than a call to the CUDA runtime. */
+#include <nvtx3/nvToolsExt.h>
+
+#include "cuda/matmul.h"
+#include "cuda/nvml.h"
+#include "cuda/open.h"
+#include "cuda/operations.h"
+
+static const char *failure(ft_device *device) {
+    return device->failure[0] == '\0' ? NULL : device->failure;
+}
+
+/* ---- Memory -------------------------------------------------------------------------------- */
+
+static void measure_memory(ft_device *device, ft_device_memory *memory) {
+    size_t total_bytes = 0;
+    if (ft_cuda_enter(device) &&
+        ft_cuda_check(device, cudaMemGetInfo(&memory->free_bytes, &total_bytes),
+                      "reading the free memory") &&
+        !ft_nvml_own_bytes(device->nvml, &memory->used_bytes) &&
+        memory->free_bytes < device->free_before_context) {
+        /* Second best, since it also moves with what other processes take and give back. */
+        memory->used_bytes = device->free_before_context - memory->free_bytes;
+    }
+    if (memory->used_bytes > device->peak_used_bytes) {
+        device->peak_used_bytes = memory->used_bytes;
+    }
+    memory->peak_used_bytes = device->peak_used_bytes;
+}
+
+static void query_memory(ft_device *device, ft_device_memory *memory) {
+    *memory = (ft_device_memory){0};
+    measure_memory(device, memory);
+    ft_nvml_occupants(device->nvml, memory->occupants, sizeof memory->occupants);
+}
+
+/* Lack of room is the caller's to handle; any other error is a failure of the device. */
+static void *allocate_with(ft_device *device, cudaError_t (*allocator)(void **, size_t),
+                           size_t bytes) {
+    void *block = NULL;
+    if (!ft_cuda_enter(device)) {
+        return NULL;
+    }
+    cudaError_t status = allocator(&block, bytes > 0 ? bytes : 1);
+    if (status == cudaErrorMemoryAllocation) {
+        cudaGetLastError();
+        return NULL;
+    }
+    return ft_cuda_check(device, status, "allocating memory") ? block : NULL;
+}
+
+/* Unlike other entries this one works after a failure, so that nothing leaks. */
+static void release_with(ft_device *device, cudaError_t (*releaser)(void *), void *block) {
+    if (block == NULL) {
+        return;
+    }
+    cudaSetDevice(device->ordinal);
+    for (int i = 0; i < FT_STREAM_COUNT; i++) {
+        ft_cuda_check(device, cudaStreamSynchronize(device->streams[i]), "queued work");
+    }
+    ft_cuda_check(device, releaser(block), "releasing memory");
+}
+
+static void *allocate(ft_device *device, size_t bytes) {
+    void *block = allocate_with(device, cudaMalloc, bytes);
+    measure_memory(device, &(ft_device_memory){0}); /* for the peak */
+    return block;
+}
+
+static void release(ft_device *device, void *block) {
+    release_with(device, cudaFree, block);
+}
+
+static void *allocate_pinned(ft_device *device, size_t bytes) {
+    return allocate_with(device, cudaMallocHost, bytes);
+}
+
+static void release_pinned(ft_device *device, void *block) {
+    release_with(device, cudaFreeHost, block);
+}
+
+static void set_scratch(ft_device *device, void *scratch, size_t bytes) {
+    device->scratch = scratch;
+    device->scratch_bytes = bytes;
+}
+
+/* ---- Streams ------------------------------------------------------------------------------- */
+
+static void copy(ft_device *device, ft_stream stream, ft_direction direction, void *to,
+                 const void *from, size_t bytes) {
+    static const enum cudaMemcpyKind kinds[] = {
+        [FT_HOST_TO_DEVICE] = cudaMemcpyHostToDevice,
+        [FT_DEVICE_TO_HOST] = cudaMemcpyDeviceToHost,
+        [FT_DEVICE_TO_DEVICE] = cudaMemcpyDeviceToDevice,
+    };
+    if (bytes > 0 && ft_cuda_enter(device)) {
+        ft_cuda_check(device,
+                      cudaMemcpyAsync(to, from, bytes, kinds[direction], device->streams[stream]),
+                      "a copy");
+    }
+}
+
+static void fill(ft_device *device, void *to, uint8_t byte, size_t bytes) {
+    if (bytes > 0 && ft_cuda_enter(device)) {
+        ft_cuda_check(device, cudaMemsetAsync(to, byte, bytes, device->streams[FT_STREAM_COMPUTE]),
+                      "a fill");
+    }
+}
+
+static ft_event *create_event(ft_device *device) {
+    cudaEvent_t event = NULL;
+    if (ft_cuda_enter(device)) {
+        ft_cuda_check(device, cudaEventCreateWithFlags(&event, cudaEventDisableTiming),
+                      "creating an event");
+    }
+    return (ft_event *)event;
+}
+
+static void destroy_event(ft_device *device, ft_event *event) {
+    if (event != NULL) {
+        ft_cuda_check(device, cudaEventDestroy((cudaEvent_t)event), "destroying an event");
+    }
+}
+
+static void record_event(ft_device *device, ft_stream stream, ft_event *event) {
+    if (ft_cuda_enter(device)) {
+        ft_cuda_check(device, cudaEventRecord((cudaEvent_t)event, device->streams[stream]),
+                      "recording an event");
+    }
+}
+
+static void await_event(ft_device *device, ft_stream stream, ft_event *event) {
+    if (ft_cuda_enter(device)) {
+        ft_cuda_check(device, cudaStreamWaitEvent(device->streams[stream], (cudaEvent_t)event, 0),
+                      "waiting for an event");
+    }
+}
+
+static void synchronize(ft_device *device, ft_stream stream) {
+    if (ft_cuda_enter(device)) {
+        ft_cuda_check(device, cudaStreamSynchronize(device->streams[stream]), "queued work");
+    }
+}
+
+static void begin_phase(ft_device *device, const char *name) {
+    (void)device;
+    nvtxRangePushA(name);
+}
+
+static void end_phase(ft_device *device) {
+    (void)device;
+    nvtxRangePop();
+}
+
+const ft_backend *ft_cuda_backend(void) {
+    static const ft_backend backend = {
+        .version = FT_BACKEND_VERSION,
+        .open = ft_cuda_open,
+        .close = ft_cuda_close,
+        .failure = failure,
+        .query_memory = query_memory,
+        .allocate = allocate,
+        .release = release,
+        .allocate_pinned = allocate_pinned,
+        .release_pinned = release_pinned,
+        .set_scratch = set_scratch,
+        .warm_matmul = ft_cuda_warm_matmul,
+        .copy = copy,
+        .fill = fill,
+        .create_event = create_event,
+        .destroy_event = destroy_event,
+        .record_event = record_event,
+        .await_event = await_event,
+        .synchronize = synchronize,
+        .begin_phase = begin_phase,
+        .end_phase = end_phase,
+        .matmul = ft_cuda_matmul,
+        .embed = ft_cuda_embed,
+        .embed_backward = ft_cuda_embed_backward,
+        .norm = ft_cuda_norm,
+        .norm_backward = ft_cuda_norm_backward,
+        .activation = ft_cuda_activation,
+        .activation_backward = ft_cuda_activation_backward,
+        .cast = ft_cuda_cast,
+        .attention = ft_cuda_attention,
+        .attention_backward = ft_cuda_attention_backward,
+        .cross_entropy = ft_cuda_cross_entropy,
+        .sum_squares = ft_cuda_sum_squares,
+        .adamw = ft_cuda_adamw,
+        .adafactor = ft_cuda_adafactor,
+    };
+    return &backend;
+}

@@ -1,0 +1,43 @@
+/* An open GPU, as the parts of the CUDA module see it. */
+#ifndef FT_KERNELS_CUDA_DEVICE_H
+#define FT_KERNELS_CUDA_DEVICE_H
+
+#include <cuda_runtime_api.h>
+
+#include "backend.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct ft_device {
+    int ordinal;
+    int32_t arch;
+    bool tf32;
+    cudaStream_t streams[FT_STREAM_COUNT];
+    void *scratch;
+    size_t scratch_bytes;
+    struct ft_blas *blas;
+    struct ft_nvml *nvml;       /* NULL where the driver's monitoring library is not to be had */
+    size_t free_before_context; /* device memory that was free before this process took any */
+    size_t peak_used_bytes;
+    char failure[512]; /* empty until something fails */
+};
+
+/* Records a failure, unless there is an earlier one. */
+void ft_cuda_fail(ft_device *device, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Whether `status` is success. If not, records that `action` failed. */
+bool ft_cuda_check(ft_device *device, cudaError_t status, const char *action);
+
+/* Makes the device current on this thread. False once anything has failed. */
+bool ft_cuda_enter(ft_device *device);
+
+/* The scratch block; or NULL, and a failure, if it holds less than `operation` needs. */
+void *ft_cuda_scratch(ft_device *device, size_t bytes, const char *operation);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

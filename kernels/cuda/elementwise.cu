@@ -1,0 +1,262 @@
+/* Operations in which each thread takes one vector and needs nothing from any other thread. */
+#include "cuda/vectors.cuh"
+
+namespace {
+
+constexpr int kThreads = 256;
+
+/* ---- Dealing vectors to threads ------------------------------------------------------------ */
+
+/* A block covers blockDim.y rows by blockDim.x vectors. Blocks are numbered along x alone, the one
+ * dimension of a grid that is large enough for either side of any matrix. */
+struct Cover {
+    int64_t rows, columns;
+    unsigned blocks_across;
+
+    /* False if this thread lies outside the matrix. */
+    template <int kCount> FT_DEVICE bool locate(int64_t &row, int64_t &column) const {
+        row = int64_t{blockIdx.x / blocks_across} * blockDim.y + threadIdx.y;
+        column = (int64_t{blockIdx.x % blocks_across} * blockDim.x + threadIdx.x) * kCount;
+        return row < rows && column < columns;
+    }
+};
+
+/* Launches a thread for every `count` elements of `shape`. */
+template <class Kernel, class... Arguments>
+void launch_over(ft_device *device, const char *name, Kernel kernel, const ft_matrix &shape,
+                 int count, const Arguments &...arguments) {
+    const int64_t vectors = ft_divide_up(shape.columns, count);
+    const unsigned widest = shape.rows >= 4 ? kThreads / 4 : kThreads;
+    unsigned across = 1;
+    while (across < vectors && across < widest) {
+        across *= 2;
+    }
+    const dim3 threads(across, kThreads / across);
+    const Cover cover = {shape.rows, shape.columns,
+                         static_cast<unsigned>(ft_divide_up(vectors, across))};
+    const dim3 blocks(cover.blocks_across * ft_divide_up(shape.rows, threads.y));
+    launch(device, name, kernel, {blocks, threads}, arguments..., cover);
+}
+
+/* Elements in 16 bytes. */
+int widest_count(ft_dtype type) {
+    return type == FT_BF16 ? Bf16x8::kCount : Fp32x4::kCount;
+}
+
+int count_of(Variant variant) {
+    return variant == kBf16Vectors ? Bf16x8::kCount : Elements::kCount;
+}
+
+/* ---- Embeddings ---------------------------------------------------------------------------- */
+
+template <class Access> __global__ void embed(ft_embed op, Cover cover) {
+    int64_t row, column;
+    if (!cover.locate<Access::kCount>(row, column)) {
+        return;
+    }
+    const int32_t id = op.lookup.ids[row];
+    Floats<Access::kCount> values = {};
+    if (id >= 0) {
+        values = Access::load(op.table, id, column);
+    }
+    Access::store(op.rows, row, column, values);
+}
+
+/* A thread adds up all the rows of one id, in ascending order. */
+template <class Access> __global__ void embed_backward(ft_embed op, Cover cover) {
+    int64_t group, column;
+    if (!cover.locate<Access::kCount>(group, column)) {
+        return;
+    }
+    const int32_t first = op.lookup.starts[group];
+    const int32_t end = op.lookup.starts[group + 1];
+    if (first == end) {
+        return;
+    }
+    const int32_t id = op.lookup.ids[op.lookup.order[first]];
+    Floats<4> total = Access::Fp32::load(op.table, id, column);
+#pragma unroll 4
+    for (int32_t member = first; member < end; member++) {
+        const Floats<4> gradient = Access::load(op.rows, op.lookup.order[member], column);
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            total[i] += gradient[i];
+        }
+    }
+    Access::Fp32::store(op.table, id, column, total);
+}
+
+/* ---- Activations --------------------------------------------------------------------------- */
+
+struct ValueAndSlope {
+    float value, slope;
+};
+
+/* x * sigmoid(z), where z has the given slope in x. */
+FT_DEVICE ValueAndSlope times_sigmoid(float x, float z, float z_slope) {
+    const float sigmoid = __fdividef(1.0F, __fadd_rn(1.0F, __expf(-z)));
+    return {x * sigmoid, sigmoid + x * sigmoid * (1.0F - sigmoid) * z_slope};
+}
+
+template <ft_nonlinearity kFunction> FT_DEVICE ValueAndSlope evaluate(float x) {
+    if constexpr (kFunction == FT_RELU) {
+        return {x < 0.0F ? 0.0F : x, x > 0.0F ? 1.0F : 0.0F};
+    } else if constexpr (kFunction == FT_SILU) {
+        return times_sigmoid(x, x, 1.0F);
+    } else if constexpr (kFunction == FT_GELU_TANH) {
+        /* (1 + tanh y) / 2 = sigmoid(2y), and 2y = sqrt(8 / pi) * (x + 0.044715 x^3). */
+        constexpr float kLinear = 1.5957691216F;
+        constexpr float kCubic = kLinear * 0.044715F;
+        const float square = x * x;
+        return times_sigmoid(x, x * fmaf(kCubic, square, kLinear), 3 * kCubic * square + kLinear);
+    } else {
+        constexpr float kRootHalf = 0.7071067812F;
+        constexpr float kDensityAtZero = 0.3989422804F;
+        const float below = fmaf(0.5F, erff(x * kRootHalf), 0.5F);
+        return {x * below, below + x * kDensityAtZero * __expf(-0.5F * x * x)};
+    }
+}
+
+template <int kCount> struct Activated { ValueAndSlope at[kCount]; };
+
+template <ft_nonlinearity kFunction, int kCount>
+FT_DEVICE Activated<kCount> evaluate_each(const Floats<kCount> &inputs) {
+    Activated<kCount> results;
+#pragma unroll
+    for (int i = 0; i < kCount; i++) {
+        results.at[i] = evaluate<kFunction>(inputs[i]);
+    }
+    return results;
+}
+
+template <int kCount>
+FT_DEVICE Activated<kCount> activate(ft_nonlinearity function, const Floats<kCount> &inputs) {
+    if (function == FT_RELU) {
+        return evaluate_each<FT_RELU>(inputs);
+    }
+    if (function == FT_GELU_TANH) {
+        return evaluate_each<FT_GELU_TANH>(inputs);
+    }
+    return function == FT_SILU ? evaluate_each<FT_SILU>(inputs)
+                               : evaluate_each<FT_GELU_ERF>(inputs);
+}
+
+/* The backward pass redoes the forward pass and goes on, so both give the same output. */
+template <class Access, bool kBackward>
+__global__ void activation(ft_activation op, ft_matrix right_half, Cover cover) {
+    constexpr int kCount = Access::kCount;
+    int64_t row, column;
+    if (!cover.locate<kCount>(row, column)) {
+        return;
+    }
+    Floats<kCount> left = Access::load(op.hidden, row, column);
+    Floats<kCount> right = {};
+    Floats<kCount> output = {};
+    if (op.gated) {
+        right = Access::load(right_half, row, column);
+    }
+    if (kBackward) {
+        output = Access::load(op.output, row, column);
+    }
+    const Floats<kCount> factors = dropout_factors<kCount>(op.dropout, row, column);
+    const Activated<kCount> activated = activate(op.function, left);
+#pragma unroll
+    for (int i = 0; i < kCount; i++) {
+        const float gate = op.gated ? right[i] : 1.0F;
+        const float gradient = output[i] * factors[i];
+        output[i] = activated.at[i].value * gate * factors[i];
+        left[i] = gradient * gate * activated.at[i].slope;
+        right[i] = gradient * activated.at[i].value;
+    }
+    Access::store(op.output, row, column, output);
+    if (kBackward) {
+        Access::store(op.hidden, row, column, left);
+    }
+    if (kBackward && op.gated) {
+        Access::store(right_half, row, column, right);
+    }
+}
+
+/* ---- Casts --------------------------------------------------------------------------------- */
+
+template <class Input, class Output> __global__ void cast(ft_cast op, Cover cover) {
+    constexpr int kCount = Input::kCount;
+    int64_t row, column;
+    if (!cover.locate<kCount>(row, column)) {
+        return;
+    }
+    Floats<kCount> values = Input::load(op.input, row, column);
+    const Floats<kCount> factors = dropout_factors<kCount>(op.dropout, row, column);
+#pragma unroll
+    for (int i = 0; i < kCount; i++) {
+        values[i] *= factors[i];
+    }
+    Output::store(op.output, row, column, values);
+}
+
+/* ---- Launching ----------------------------------------------------------------------------- */
+
+using EmbedKernel = void (*)(ft_embed, Cover);
+using ActivationKernel = void (*)(ft_activation, ft_matrix, Cover);
+using CastKernel = void (*)(ft_cast, Cover);
+
+const EmbedKernel kEmbed[] = {embed<Fp32x4>, embed<Bf16x8>, embed<Elements>};
+const EmbedKernel kEmbedBackward[] = {embed_backward<Fp32x4>, embed_backward<Bf16x4>,
+                                      embed_backward<Elements>};
+const ActivationKernel kActivation[] = {activation<Fp32x4, false>, activation<Bf16x8, false>,
+                                        activation<Elements, false>};
+const ActivationKernel kActivationBackward[] = {activation<Fp32x4, true>, activation<Bf16x8, true>,
+                                                activation<Elements, true>};
+/* By the type of the input. */
+const CastKernel kCopy[] = {cast<Fp32x4, Fp32x4>, cast<Bf16x8, Bf16x8>, cast<Elements, Elements>};
+const CastKernel kConvert[] = {cast<Fp32x4, Bf16x4>, cast<Bf16x4, Fp32x4>,
+                               cast<Elements, Elements>};
+
+void launch_activation(ft_device *device, const char *name, const ActivationKernel *kernels,
+                       ft_activation op) {
+    const ft_dtype type = op.output.type;
+    op.hidden.columns = op.output.columns;
+    ft_matrix right_half = op.hidden;
+    right_half.data =
+        static_cast<char *>(op.hidden.data) + op.output.columns * ft_dtype_bytes(type);
+    const Variant variant =
+        choose_variant(type, are_vectors(widest_count(type), op.hidden, op.output));
+    launch_over(device, name, kernels[variant], op.output, count_of(variant), op, right_half);
+}
+
+} // namespace
+
+cudaError_t ft_cuda_load_elementwise(void) {
+    return load_all(kEmbed, kEmbedBackward, kActivation, kActivationBackward, kCopy, kConvert);
+}
+
+void ft_cuda_embed(ft_device *device, const ft_embed *op) {
+    const ft_dtype type = op->rows.type;
+    const Variant variant =
+        choose_variant(type, are_vectors(widest_count(type), op->table, op->rows));
+    launch_over(device, "embed", kEmbed[variant], op->rows, count_of(variant), *op);
+}
+
+void ft_cuda_embed_backward(ft_device *device, const ft_embed *op) {
+    const Variant variant = choose_variant(op->rows.type, are_vectors(4, op->table, op->rows));
+    ft_matrix groups = op->rows;
+    groups.rows = op->lookup.groups;
+    launch_over(device, "embed_backward", kEmbedBackward[variant], groups, 4, *op);
+}
+
+void ft_cuda_activation(ft_device *device, const ft_activation *op) {
+    launch_activation(device, "activation", kActivation, *op);
+}
+
+void ft_cuda_activation_backward(ft_device *device, const ft_activation *op) {
+    launch_activation(device, "activation_backward", kActivationBackward, *op);
+}
+
+void ft_cuda_cast(ft_device *device, const ft_cast *op) {
+    const ft_dtype type = op->input.type;
+    const bool converts = type != op->output.type;
+    const int count = converts ? 4 : widest_count(type);
+    const Variant variant = choose_variant(type, are_vectors(count, op->input, op->output));
+    launch_over(device, "cast", (converts ? kConvert : kCopy)[variant], op->output,
+                converts ? 4 : count_of(variant), *op);
+}

@@ -1,0 +1,24 @@
+/* What the driver's monitoring library knows of a GPU and who is using it. It is optional, so every
+ * function takes NULL and then knows nothing. None of them creates a CUDA context. */
+#ifndef FT_KERNELS_CUDA_NVML_H
+#define FT_KERNELS_CUDA_NVML_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct ft_nvml ft_nvml;
+
+/* Call before this process has a context on the GPU. NULL if NVML is missing or refuses. */
+ft_nvml *ft_nvml_open(const char *pci_bus_id);
+void ft_nvml_close(ft_nvml *nvml);
+
+/* Call once the context exists: works out which of the GPU's processes this one is. */
+void ft_nvml_find_self(ft_nvml *nvml);
+
+bool ft_nvml_free_bytes(const ft_nvml *nvml, size_t *bytes);
+bool ft_nvml_own_bytes(const ft_nvml *nvml, size_t *bytes);
+
+/* The other processes, largest first: "python (pid 4121) 9.2 GiB, ...", or an empty string. */
+void ft_nvml_occupants(const ft_nvml *nvml, char *text, size_t size);
+
+#endif

@@ -1,0 +1,11 @@
+/* Opening and closing a GPU. */
+#ifndef FT_KERNELS_CUDA_OPEN_H
+#define FT_KERNELS_CUDA_OPEN_H
+
+#include "backend.h"
+
+ft_open_result ft_cuda_open(const ft_device_options *options, ft_device **device,
+                            ft_device_info *info, char *message, size_t message_size);
+void ft_cuda_close(ft_device *device);
+
+#endif

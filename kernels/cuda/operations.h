@@ -1,0 +1,44 @@
+/* The operations that run kernels of our own, grouped by the file that holds them.
+ *
+ * CUDA loads a kernel at its first launch, which takes device memory. Each file's `load` function
+ * does that at once for all of its kernels, so that no step allocates. */
+#ifndef FT_KERNELS_CUDA_OPERATIONS_H
+#define FT_KERNELS_CUDA_OPERATIONS_H
+
+#include "cuda/device.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+cudaError_t ft_cuda_load_attention(const ft_device *device);
+void ft_cuda_attention(ft_device *device, const ft_attention *op);
+void ft_cuda_attention_backward(ft_device *device, const ft_attention_backward *op);
+
+cudaError_t ft_cuda_load_elementwise(void);
+void ft_cuda_embed(ft_device *device, const ft_embed *op);
+void ft_cuda_embed_backward(ft_device *device, const ft_embed *op);
+void ft_cuda_activation(ft_device *device, const ft_activation *op);
+void ft_cuda_activation_backward(ft_device *device, const ft_activation *op);
+void ft_cuda_cast(ft_device *device, const ft_cast *op);
+
+cudaError_t ft_cuda_load_norm(void);
+void ft_cuda_norm(ft_device *device, const ft_norm *op);
+void ft_cuda_norm_backward(ft_device *device, const ft_norm_backward *op);
+
+cudaError_t ft_cuda_load_sums(void);
+void ft_cuda_cross_entropy(ft_device *device, const ft_cross_entropy *op);
+void ft_cuda_sum_squares(ft_device *device, const float *values, int64_t count, double *sum);
+/* sums[c] += partials[0][c] + ... + partials[parts - 1][c], for each of `width` columns. */
+void ft_cuda_add_partials(ft_device *device, const float *partials, int64_t parts, int64_t width,
+                          float *sums);
+
+cudaError_t ft_cuda_load_optimizers(void);
+void ft_cuda_adamw(ft_device *device, const ft_update *op);
+void ft_cuda_adafactor(ft_device *device, const ft_update *op);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,82 @@
+/* Combining one value from each thread, in a fixed order. Every thread gets the result. */
+#pragma once
+
+#include "cuda/vectors.cuh"
+
+struct Sum {
+    template <class Value> FT_DEVICE Value operator()(Value a, Value b) const {
+        return a + b;
+    }
+    static constexpr float kIdentity = 0.0F;
+};
+
+struct Maximum {
+    FT_DEVICE float operator()(float a, float b) const {
+        return fmaxf(a, b);
+    }
+    static constexpr float kIdentity = -INFINITY;
+};
+
+/* Over each run of kLanes neighbouring lanes. */
+template <class Combine, int kLanes = kWarpSize, class Value>
+FT_DEVICE Value reduce_lanes(Value value) {
+#pragma unroll
+    for (int distance = kLanes / 2; distance > 0; distance /= 2) {
+        value = Combine()(value, __shfl_xor_sync(kAllLanes, value, distance));
+    }
+    return value;
+}
+
+/* Over a one-dimensional block of whole warps, for several values at the price of one barrier
+ * pair. It may be called again at once. */
+template <class Combine, class Value, int kCount>
+FT_DEVICE void reduce_block(Value (&values)[kCount]) {
+    __shared__ Value of_warp[kCount][kWarpSize];
+    const unsigned lane = threadIdx.x % kWarpSize;
+#pragma unroll
+    for (int i = 0; i < kCount; i++) {
+        values[i] = reduce_lanes<Combine>(values[i]);
+        if (lane == 0) {
+            of_warp[i][threadIdx.x / kWarpSize] = values[i];
+        }
+    }
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kCount; i++) {
+        const Value part = lane < blockDim.x / kWarpSize ? of_warp[i][lane] : Combine::kIdentity;
+        values[i] = reduce_lanes<Combine>(part);
+    }
+    __syncthreads();
+}
+
+template <class Combine, class Value> FT_DEVICE Value reduce_block(Value value) {
+    Value values[] = {value};
+    reduce_block<Combine>(values);
+    return values[0];
+}
+
+/* total + a . b, rounded the same way wherever it is inlined. */
+template <int kCount>
+FT_DEVICE float add_dot(float total, const Floats<kCount> &a, const Floats<kCount> &b) {
+#pragma unroll
+    for (int i = 0; i < kCount; i++) {
+        total = fmaf(a[i], b[i], total);
+    }
+    return total;
+}
+
+/* Kernels that reduce a row give each thread four columns to hold in registers. In a row too wide
+ * for that, the columns beyond are read a second time. */
+constexpr int kMostThreads = 1024;
+
+inline unsigned threads_for_row(int64_t columns) {
+    return ft_at_most(ft_divide_up(columns, 4 * kWarpSize) * kWarpSize, kMostThreads);
+}
+
+template <class Visit>
+FT_DEVICE void for_columns_beyond(int64_t held, int64_t columns, Visit visit) {
+#pragma unroll 1
+    for (int64_t column = held + 4 * threadIdx.x; column < columns; column += 4 * blockDim.x) {
+        visit(column);
+    }
+}
