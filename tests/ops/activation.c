@@ -4,26 +4,27 @@
 typedef struct {
     const char *name;
     ft_nonlinearity function;
-    int64_t rows, width;
-    double dropout;
+    int32_t rows, width;
+    float dropout;
     bool gated;
     bool misaligned;
 } activation_case;
 
 static const activation_case cases[] = {
-    {"T5", FT_RELU, 16, 256, .dropout = 0.1},
-    {"T5 v1.1", FT_GELU_TANH, 16, 128, .dropout = 0.1, .gated = true},
-    {"relu, odd", FT_RELU, 67, 37, .dropout = 0.5, .misaligned = true},
+    {"T5", FT_RELU, 16, 256, .dropout = 0.1F},
+    {"T5 v1.1", FT_GELU_TANH, 16, 128, .dropout = 0.1F, .gated = true},
+    {"relu, odd", FT_RELU, 67, 37, .dropout = 0.5F, .misaligned = true},
     {"relu, gated", FT_RELU, 5, 72, .gated = true},
     {"tanh gelu", FT_GELU_TANH, 5, 200, .dropout = 0},
-    {"tanh gelu, gated and odd", FT_GELU_TANH, 9, 51, .dropout = 0.3, .gated = true},
-    {"erf gelu", FT_GELU_ERF, 5, 200, .dropout = 0.1},
+    {"tanh gelu, gated and odd", FT_GELU_TANH, 9, 51, .dropout = 0.3F, .gated = true},
+    {"erf gelu", FT_GELU_ERF, 5, 200, .dropout = 0.1F},
     {"erf gelu, gated", FT_GELU_ERF, 7, 100, .gated = true},
     {"silu", FT_SILU, 5, 203, .dropout = 0},
-    {"silu, gated", FT_SILU, 5, 136, .dropout = 0.1, .gated = true},
+    {"silu, gated", FT_SILU, 5, 136, .dropout = 0.1F, .gated = true},
     {"one element", FT_SILU, 1, 1, .gated = true},
-    {"wide", FT_RELU, 2, 4104, .dropout = 0.1, .gated = true},
-    {"even sizes off the boundary", FT_GELU_TANH, 8, 64, .dropout = 0.1, .gated = true,
+    {"wide", FT_RELU, 2, 4104, .dropout = 0.1F, .gated = true},
+    {"enough to share out", FT_RELU, 131, 520, .dropout = 0.1F},
+    {"even sizes off the boundary", FT_GELU_TANH, 8, 64, .dropout = 0.1F, .gated = true,
      .misaligned = true},
 };
 
@@ -100,7 +101,7 @@ static void reference_at(const operands *o, int64_t row, int64_t column) {
 
 static void reference(const void *context) {
     const operands *o = context;
-    for (int64_t i = 0; i < o->spec->rows * o->spec->width; i++) {
+    for (int64_t i = 0; i < o->output.rows * o->output.columns; i++) {
         reference_at(o, i / o->spec->width, i % o->spec->width);
     }
 }
@@ -115,7 +116,7 @@ static void launch(const void *context) {
 static void run(trial *t, const activation_case *spec, bool backward) {
     t->misaligned = spec->misaligned;
     operands o = {.spec = spec, .backward = backward};
-    o.hidden = noise(t, "hidden", t->type, spec->rows, spec->width * (spec->gated ? 2 : 1), 2);
+    o.hidden = noise(t, "hidden", t->type, spec->rows, (spec->gated ? 2L : 1L) * spec->width, 2);
     o.output = blank(t, "output", t->type, spec->rows, spec->width);
     o.mask = new_mask(t, spec->rows, spec->dropout);
     if (backward) {

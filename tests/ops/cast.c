@@ -21,6 +21,7 @@ static const cast_case cases[] = {
     {"one element", 1, 1, .fp32_input = true},
     {"one long row", 1, 20011, .fp32_input = true},
     {"odd", 131, 27, .dropout = 0.3, .fp32_input = true, .misaligned = true},
+    {"enough to share out", 131, 520, .dropout = 0.1, .fp32_input = true},
     {"even sizes off the boundary", 8, 64, .dropout = 0.1, .misaligned = true},
 };
 

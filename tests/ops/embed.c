@@ -18,6 +18,7 @@ static const embed_case cases[] = {
     {"bias buckets", 32, 6, 257, .filler_every = 0},
     {"wide", 9, 1032, 12, .filler_every = 5},
     {"odd", 13, 37, 51, .filler_every = 4, .misaligned = true},
+    {"enough to share out", 150, 520, 190, .filler_every = 11},
     {"even sizes off the boundary", 16, 64, 16, .misaligned = true},
 };
 

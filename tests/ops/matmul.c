@@ -32,6 +32,9 @@ static const matmul_case cases[] = {
      .accumulate = true, .fp32_result = true, .misaligned = true},
     {"odd, b transposed", 37, 29, 53, .gap = 5, .alpha = 3, .transpose_b = true,
      .accumulate = true},
+    {"enough to share out", 130, 150, 112, .alpha = 1, .transpose_b = true},
+    {"enough to share out, a transposed", 150, 130, 112, .alpha = 1, .transpose_a = true,
+     .accumulate = true, .fp32_result = true},
     {"even sizes off the boundary", 64, 32, 64, .alpha = 1, .transpose_b = true,
      .misaligned = true},
 };

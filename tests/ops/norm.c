@@ -27,6 +27,7 @@ static const norm_case forward_cases[] = {
     {"wide", 3, 4096, 1, .dropout = 0.1, .normed_in_branch = true},
     {"wide and odd", 2, 8203, 1, .dropout = 0.1, .sum_in_residual = true},
     {"odd", 131, 27, 1, .dropout = 0.3, .misaligned = true},
+    {"enough to share out", 131, 520, 1, .dropout = 0.1},
     {"even sizes off the boundary", 8, 64, 1, .dropout = 0.1, .misaligned = true},
 };
 
@@ -41,6 +42,7 @@ static const norm_case backward_cases[] = {
     {"wide", 3, 4096, 1, .dropout = 0.1, .accumulate = true},
     {"wide and odd", 2, 8203, 1, .dropout = 0.1},
     {"odd", 131, 27, 1, .dropout = 0.3, .accumulate = true, .misaligned = true},
+    {"enough to share out", 131, 520, 1, .dropout = 0.1},
     {"even sizes off the boundary", 8, 64, 1, .dropout = 0.1, .misaligned = true},
 };
 
@@ -63,12 +65,11 @@ static operand new_stream(trial *t, const char *name, storage type, const norm_c
     return x;
 }
 
-static operands prepare(trial *t, const norm_case *spec) {
+static void prepare(trial *t, const norm_case *spec, operands *o) {
     t->misaligned = spec->misaligned;
-    operands o = {.spec = spec};
-    o.weight = noise(t, "weight", STORE_F32, 1, spec->width, 1);
-    o.mask = new_mask(t, spec->rows, spec->dropout);
-    return o;
+    o->spec = spec;
+    o->weight = noise(t, "weight", STORE_F32, 1, spec->width, 1);
+    o->mask = new_mask(t, spec->rows, spec->dropout);
 }
 
 static ft_limits limits_of(const norm_case *spec) {
@@ -128,7 +129,8 @@ static void launch_forward(const void *context) {
 
 static void run_forward(trial *t, const void *context) {
     const norm_case *spec = context;
-    operands o = prepare(t, spec);
+    operands o = {0};
+    prepare(t, spec, &o);
     if (!spec->no_residual) {
         o.residual = new_stream(t, "residual", STORE_F32, spec);
     }
@@ -211,7 +213,8 @@ static void launch_backward(const void *context) {
 
 static void run_backward(trial *t, const void *context) {
     const norm_case *spec = context;
-    operands o = prepare(t, spec);
+    operands o = {0};
+    prepare(t, spec, &o);
     o.sum = new_stream(t, "sum", STORE_F32, spec);
     o.normed = noise(t, "normed", t->type, spec->rows, spec->width, 1);
     o.sum_gradient = blank(t, "sum_gradient", STORE_F32, spec->rows, spec->width);

@@ -72,19 +72,13 @@ ft_matrix matrix_of(operand x);
 
 /* Rounds the value to the operand's type. */
 void give(operand x, int64_t row, int64_t column, double value);
-
-static inline estimate given(operand x, int64_t row, int64_t column) {
-    return exactly(x.buffer->given[index_of(x, row, column)]);
-}
+estimate given(operand x, int64_t row, int64_t column);
 
 /* The result must be what some number within the tolerance of `value` rounds to. */
 void expect(operand x, int64_t row, int64_t column, estimate value);
 void expect_zeros(operand x);
 void demand_of_all(operand x, demand what);
-
-static inline estimate expected(operand x, int64_t row, int64_t column) {
-    return x.buffer->expected[index_of(x, row, column)];
-}
+estimate expected(operand x, int64_t row, int64_t column);
 
 double received(operand x, int64_t row, int64_t column);
 

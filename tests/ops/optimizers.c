@@ -31,11 +31,13 @@ static const update_case cases[] = {
     {"rising gradients", 1000, 1, 0.05, .shapes = {{40, 72}, {0, 100}}},
     {"falling gradients", 100000, 1, 20, .shapes = {{40, 72}, {0, 100}}},
     {"gradients near AdamW's epsilon", 3, 1e-8, 1e-8, .shapes = {{16, 24}, {0, 24}}},
+    {"huge gradients beside a zero row", 1, 1e5, 0, .shapes = {{16, 24}}},
     {"no gradient", 1, 0, 0, .shapes = {{8, 16}, {0, 16}}},
     {"thin", 5, 1, 0.5, .shapes = {{1, 1}, {0, 1}, {1, 70}, {70, 1}}},
     {"tall, wide and long", 7, 1, 0.5, .shapes = {{1100, 12}, {5, 2060}, {0, 9001}}},
     {"many tensors", 4, 1, 0.5, .shapes = {{3, 8}, {0, 8}, {5, 4}}, .repeats = 29},
     {"odd", 9, 1, 0.5, .shapes = {{67, 37}, {0, 131}}, .misaligned = true},
+    {"enough to share out", 6, 1, 0.5, .shapes = {{131, 520}}},
     {"even sizes off the boundary", 9, 1, 2, .shapes = {{16, 64}, {0, 64}}, .misaligned = true},
 };
 
