@@ -28,7 +28,7 @@ extern "C" {
 #endif
 
 /* Raised with every change to this file, so that a stale module is refused instead of misread. */
-enum { FT_BACKEND_VERSION = 1 };
+enum { FT_BACKEND_VERSION = 2 };
 
 /* ---- Operands ------------------------------------------------------------------------------ */
 
@@ -244,7 +244,12 @@ ft_traits ft_cuda_traits(int32_t arch);
 typedef struct ft_device ft_device;
 typedef struct ft_event ft_event;
 
-typedef enum { FT_STREAM_COMPUTE, FT_STREAM_TRANSFER, FT_STREAM_COUNT } ft_stream;
+typedef enum {
+    FT_STREAM_COMPUTE,
+    FT_STREAM_TRANSFER,
+    FT_STREAM_COLLECTIVE,
+    FT_STREAM_COUNT
+} ft_stream;
 typedef enum { FT_HOST_TO_DEVICE, FT_DEVICE_TO_HOST, FT_DEVICE_TO_DEVICE } ft_direction;
 
 typedef struct {
@@ -260,7 +265,8 @@ typedef enum {
 } ft_open_result;
 
 typedef struct {
-    char name[128]; /* "NVIDIA A100-SXM4-40GB (sm_80)", "2 CPU threads (AVX2)" */
+    char name[128];   /* "NVIDIA A100-SXM4-40GB (sm_80)", "2 CPU threads (AVX2)" */
+    uint8_t uuid[16]; /* of a GPU; zeros for a device that ranks may share */
     ft_traits traits;
 } ft_device_info;
 
@@ -272,8 +278,32 @@ typedef struct {
     char occupants[256];    /* other processes there: "python (pid 4121) 9.2 GiB", or empty */
 } ft_device_memory;
 
+/* The other ranks of a job, as a library of collectives needs to know them. */
+typedef struct {
+    int32_t rank, ranks;
+    const char *address; /* numeric: where the others reach this host; NULL if all are on it */
+    double timeout;      /* seconds, for making connections and for closing them */
+    /* Fills `all` with the `bytes` that each rank gives, by rank. False if the job has failed. */
+    bool (*exchange)(void *job, const void *own, size_t bytes, void *all);
+    /* Never waits. Once it holds, waiting for a collective is a failure instead. */
+    bool (*has_failed)(void *job);
+    void *job;
+} ft_peers;
+
+/* values[i] = its sum over the ranks, with the same bits on each of them. */
+typedef struct {
+    void *values; /* float, or double */
+    bool doubles;
+    int64_t count;
+} ft_all_reduce;
+
 typedef struct {
     int32_t version; /* FT_BACKEND_VERSION */
+
+    /* Optional, and neither takes anything on a device. The first gives the number of ordinals
+     * that `open` may be tried with; the second adds lines on the driver, libraries and devices. */
+    int32_t (*count_devices)(void);
+    void (*describe)(char *text, size_t size);
 
     ft_open_result (*open)(const ft_device_options *options, ft_device **device,
                            ft_device_info *info, char *message, size_t message_size);
@@ -307,6 +337,13 @@ typedef struct {
     void (*await_event)(ft_device *device, ft_stream stream, ft_event *event);
     /* The one call that makes the host wait: for everything queued on the stream. */
     void (*synchronize)(ft_device *device, ft_stream stream);
+
+    /* All ranks connect together, and then queue the same collectives in the same order, on the
+     * collective stream. Disconnect before closing: when every rank has finished them all, or when
+     * the job has failed, which abandons the unfinished ones and leaves their values undefined. */
+    void (*connect)(ft_device *device, const ft_peers *peers);
+    void (*disconnect)(ft_device *device);
+    void (*all_reduce)(ft_device *device, const ft_all_reduce *op);
 
     /* Optional. Names a phase for a profiler; phases nest. */
     void (*begin_phase)(ft_device *device, const char *name);
