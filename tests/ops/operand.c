@@ -162,10 +162,6 @@ void give(operand x, int64_t row, int64_t column, double value) {
     encode(home->type, home->given[index], home->sent + (size_t)index * element_bytes(home->type));
 }
 
-estimate given(operand x, int64_t row, int64_t column) {
-    return exactly(x.buffer->given[index_of(x, row, column)]);
-}
-
 void expect(operand x, int64_t row, int64_t column, estimate value) {
     x.buffer->expected[index_of(x, row, column)] = value;
     x.buffer->demands[index_of(x, row, column)] = MUST_MATCH;
@@ -181,10 +177,6 @@ void demand_of_all(operand x, demand what) {
     for (int64_t row = 0; row < x.rows; row++) {
         memset(&x.buffer->demands[index_of(x, row, 0)], (int)what, (size_t)x.columns);
     }
-}
-
-estimate expected(operand x, int64_t row, int64_t column) {
-    return x.buffer->expected[index_of(x, row, column)];
 }
 
 double received(operand x, int64_t row, int64_t column) {

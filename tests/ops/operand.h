@@ -13,6 +13,7 @@
 #include <sys/param.h>
 
 #include "backend.h"
+#include "base/error.h"
 #include "ops/estimate.h"
 
 enum { GUARD_BYTES = 512 };
@@ -72,13 +73,20 @@ ft_matrix matrix_of(operand x);
 
 /* Rounds the value to the operand's type. */
 void give(operand x, int64_t row, int64_t column, double value);
-estimate given(operand x, int64_t row, int64_t column);
+
+static inline estimate given(operand x, int64_t row, int64_t column) {
+    FT_ASSERT(is_present(x));
+    return exactly(x.buffer->given[index_of(x, row, column)]);
+}
 
 /* The result must be what some number within the tolerance of `value` rounds to. */
 void expect(operand x, int64_t row, int64_t column, estimate value);
 void expect_zeros(operand x);
 void demand_of_all(operand x, demand what);
-estimate expected(operand x, int64_t row, int64_t column);
+
+static inline estimate expected(operand x, int64_t row, int64_t column) {
+    return x.buffer->expected[index_of(x, row, column)];
+}
 
 double received(operand x, int64_t row, int64_t column);
 
