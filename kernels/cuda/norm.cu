@@ -35,7 +35,7 @@ FT_DEVICE Floats<4> close_sublayer(const ft_norm &op, int64_t row, int64_t colum
     return sum;
 }
 
-template <class Access> __global__ __launch_bounds__(kMostThreads) void norm(ft_norm op) {
+template <class Access> __global__ __launch_bounds__(kMostThreads, 1) void norm(ft_norm op) {
     using Fp32 = typename Access::Fp32;
     const int64_t width = op.normed.columns;
     const ft_matrix weights = as_row(op.weight, width);
@@ -45,7 +45,7 @@ template <class Access> __global__ __launch_bounds__(kMostThreads) void norm(ft_
     for (int64_t row = blockIdx.x; row < op.normed.rows; row += gridDim.x) {
         const Floats<4> sum = own < width ? close_sublayer<Access>(op, row, own) : Floats<4>{};
         float squares = add_dot(0.0F, sum, sum);
-        for_columns_beyond(4 * blockDim.x, width, [&](int64_t column) {
+        for_own_columns(4 * blockDim.x, width, [&](int64_t column) {
             const Floats<4> more = close_sublayer<Access>(op, row, column);
             squares = add_dot(squares, more, more);
         });
@@ -54,7 +54,7 @@ template <class Access> __global__ __launch_bounds__(kMostThreads) void norm(ft_
         if (own < width) {
             Access::store(op.normed, row, own, normalize(sum, weight, scale));
         }
-        for_columns_beyond(4 * blockDim.x, width, [&](int64_t column) {
+        for_own_columns(4 * blockDim.x, width, [&](int64_t column) {
             const ft_matrix sums = op.branch.data != nullptr ? op.sum : op.residual;
             Access::store(
                 op.normed, row, column,
@@ -104,8 +104,8 @@ template <class Access> struct BackwardColumns {
 
 /* Row b of `partials`, absent for a frozen weight, gets block b's share of the weight gradient. */
 template <class Access>
-__global__ __launch_bounds__(kMostThreads) void norm_backward(ft_norm_backward op,
-                                                              ft_matrix partials) {
+__global__ __launch_bounds__(kMostThreads, 1) void norm_backward(ft_norm_backward op,
+                                                                 ft_matrix partials) {
     using Fp32 = typename Access::Fp32;
     const int64_t width = op.sum.columns;
     const ft_matrix weights = as_row(op.weight, width);
@@ -121,7 +121,7 @@ __global__ __launch_bounds__(kMostThreads) void norm_backward(ft_norm_backward o
             columns.load(op, row, own);
             columns.add_moments(weight, moments);
         }
-        for_columns_beyond(4 * blockDim.x, width, [&](int64_t column) {
+        for_own_columns(4 * blockDim.x, width, [&](int64_t column) {
             BackwardColumns<Access> more;
             more.load(op, row, column);
             more.add_moments(Fp32::load(weights, 0, column), moments);
@@ -131,7 +131,7 @@ __global__ __launch_bounds__(kMostThreads) void norm_backward(ft_norm_backward o
         if (own < width) {
             columns.finish(op, row, own, weight, moments, weight_gradient);
         }
-        for_columns_beyond(4 * blockDim.x, width, [&](int64_t column) {
+        for_own_columns(4 * blockDim.x, width, [&](int64_t column) {
             const bool resumes = is_trained && row != blockIdx.x;
             Floats<4> partial = resumes ? Fp32::load(partials, blockIdx.x, column) : Floats<4>{};
             columns.load(op, row, column);

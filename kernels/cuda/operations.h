@@ -26,15 +26,21 @@ cudaError_t ft_cuda_load_norm(void);
 void ft_cuda_norm(ft_device *device, const ft_norm *op);
 void ft_cuda_norm_backward(ft_device *device, const ft_norm_backward *op);
 
-cudaError_t ft_cuda_load_sums(void);
+cudaError_t ft_cuda_load_cross_entropy(void);
 void ft_cuda_cross_entropy(ft_device *device, const ft_cross_entropy *op);
+
+cudaError_t ft_cuda_load_sums(void);
 void ft_cuda_sum_squares(ft_device *device, const float *values, int64_t count, double *sum);
+/* *sum += terms[0] + ... + terms[count - 1] */
+void ft_cuda_add_terms(ft_device *device, const double *terms, int64_t count, double *sum);
 /* sums[c] += partials[0][c] + ... + partials[parts - 1][c], for each of `width` columns. */
 void ft_cuda_add_partials(ft_device *device, const float *partials, int64_t parts, int64_t width,
                           float *sums);
 
-cudaError_t ft_cuda_load_optimizers(void);
+cudaError_t ft_cuda_load_adamw(void);
 void ft_cuda_adamw(ft_device *device, const ft_update *op);
+
+cudaError_t ft_cuda_load_adafactor(void);
 void ft_cuda_adafactor(ft_device *device, const ft_update *op);
 
 #ifdef __cplusplus

@@ -73,10 +73,10 @@ inline unsigned threads_for_row(int64_t columns) {
     return ft_at_most(ft_divide_up(columns, 4 * kWarpSize) * kWarpSize, kMostThreads);
 }
 
-template <class Visit>
-FT_DEVICE void for_columns_beyond(int64_t held, int64_t columns, Visit visit) {
+/* Deals [first, end) to the block's threads, four columns at a time. */
+template <class Visit> FT_DEVICE void for_own_columns(int64_t first, int64_t end, Visit visit) {
 #pragma unroll 1
-    for (int64_t column = held + 4 * threadIdx.x; column < columns; column += 4 * blockDim.x) {
+    for (int64_t column = first + 4 * threadIdx.x; column < end; column += 4 * blockDim.x) {
         visit(column);
     }
 }

@@ -106,7 +106,14 @@ template <ft_dtype kType, int kElements> struct Vectors {
                 stored.words[i] = __float_as_uint(values[i]);
             }
         }
-        *find(matrix, row, column) = stored;
+        /* A plain assignment may be split into words, when it has a twin in another branch. */
+        Words *target = find(matrix, row, column);
+        const uint32_t *words = stored.words;
+        if constexpr (kWords == 2) {
+            __stwb(reinterpret_cast<uint2 *>(target), {words[0], words[1]});
+        } else {
+            __stwb(reinterpret_cast<uint4 *>(target), {words[0], words[1], words[2], words[3]});
+        }
     }
 
   private:

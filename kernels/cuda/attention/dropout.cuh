@@ -38,8 +38,8 @@ class TileDropout {
             const int further = kOrientation == kQueryRows ? 8 * (j / 2) + j % 2 : 8 * i;
             if ((further & 8) == 0) {
                 const uint32_t pair = ft_dropout_pair(hash_key(query) + moved, further);
-                const bool keeps_later = pair >= threshold << 16;
-                visit(i, j, pair << 16 >= threshold << 16);
+                const bool keeps_later = pair >> 16 >= threshold;
+                visit(i, j, (pair & 0xffffU) >= threshold);
                 if (kOrientation == kQueryRows) {
                     visit(i, j + 2, keeps_later);
                 } else {

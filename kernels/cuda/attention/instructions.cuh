@@ -58,3 +58,8 @@ FT_DEVICE float fast_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
     return power;
 }
+
+/* Stops the compiler from putting off the work that gives `value`. */
+FT_DEVICE void compute_now(float &value) {
+    asm volatile("" : "+f"(value));
+}

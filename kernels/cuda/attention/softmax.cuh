@@ -66,6 +66,10 @@ template <int kRows, bool kIsFp32> class OnlineSoftmax {
             score = exp_below<kIsFp32>(score, largest[i]);
             sum[i] += score;
         });
+#pragma unroll
+        for (int i = 0; i < kRows / 8; i++) {
+            compute_now(sum[i]); /* left until after dropout, it keeps two copies of the tile */
+        }
     }
 
     /* Divides the context by each row's sum, and multiplies it by `scale`. */

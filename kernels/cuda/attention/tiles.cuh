@@ -117,7 +117,8 @@ FT_DEVICE Work find_work(const ft_packing &resident, int total_rows, const ft_pa
     }
     Work work = {{resident.tokens, total_rows - resident.tokens}, {0, 0}};
     work.block_first = (blockIdx.x - first_block(sequence)) * kBlockRows;
-    work.warp_first = work.block_first + warp_index() * kWarpRows;
+    /* The shuffle shows the compiler that branches on this do not split a warp. */
+    work.warp_first = work.block_first + __shfl_sync(kAllLanes, warp_index(), 0) * kWarpRows;
     if (sequence < resident.sequences) {
         work.resident = span(resident, sequence);
         if (work.block_first < work.resident.count) {

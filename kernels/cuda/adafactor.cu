@@ -1,146 +1,4 @@
-/* AdamW and Adafactor. One launch serves a batch of tensors, described in the kernel's parameters,
- * so an update of hundreds of tensors takes few launches and copies no table to the device. */
-#include <math.h>
-
-#include "cuda/reduce.cuh"
-
-namespace {
-
-constexpr int kThreads = 256;
-
-/* ---- Batches ------------------------------------------------------------------------------- */
-
-struct Tensor : ft_trained_tensor {
-    char *scratch;
-    float kept_share; /* of each weight, after decay */
-    bool is_aligned;  /* for vectors of four, in every row of every array */
-
-    __host__ FT_DEVICE int64_t stored_rows() const {
-        return rows == 0 ? 1 : rows;
-    }
-
-    FT_DEVICE ft_matrix view(const void *data, ft_dtype type = FT_F32) const {
-        return {const_cast<void *>(data), type, stored_rows(), columns, columns};
-    }
-};
-
-struct Batch {
-    static constexpr int kCapacity = 48; /* a kernel's parameters may take 4 KiB */
-    int count;
-    unsigned first_block[kCapacity];
-    Tensor tensors[kCapacity];
-
-    /* This block's tensor, and its number among that tensor's blocks. */
-    FT_DEVICE const Tensor &find(unsigned &block) const {
-        int low = 0;
-        for (int high = count; high - low > 1;) {
-            const int middle = (low + high) / 2;
-            if (first_block[middle] <= blockIdx.x) {
-                low = middle;
-            } else {
-                high = middle;
-            }
-        }
-        block = blockIdx.x - first_block[low];
-        return tensors[low];
-    }
-};
-
-Tensor describe(const ft_trained_tensor &tensor, const ft_update &update) {
-    auto row = [&](const void *data, ft_dtype type = FT_F32) {
-        return as_row(data, tensor.columns, type);
-    };
-    return {tensor, nullptr, static_cast<float>(1.0 - update.learning_rate * tensor.weight_decay),
-            are_vectors(4, row(tensor.weights), row(tensor.working_copy, FT_BF16),
-                        row(tensor.gradient))};
-}
-
-template <class Settings, class CountBlocks>
-void launch_batch(ft_device *device, const char *name, void (*kernel)(Batch, Settings),
-                  Batch &batch, const Settings &settings, unsigned threads,
-                  CountBlocks count_blocks) {
-    unsigned blocks = 0;
-    for (int i = 0; i < batch.count; i++) {
-        batch.first_block[i] = blocks;
-        blocks += count_blocks(batch.tensors[i]);
-    }
-    launch(device, name, kernel, {blocks, threads}, batch, settings);
-}
-
-/* weights = weights * kept_share - steps, and the working copy with them. */
-template <class Fp32, class Bf16>
-FT_DEVICE void take_step(const Tensor &tensor, int64_t row, int64_t column, Floats<4> weights,
-                         const Floats<4> &steps) {
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        weights[i] = fmaf(weights[i], tensor.kept_share, -steps[i]);
-    }
-    Fp32::store(tensor.view(tensor.weights), row, column, weights);
-    if (tensor.working_copy != nullptr) {
-        Bf16::store(tensor.view(tensor.working_copy, FT_BF16), row, column, weights);
-    }
-}
-
-/* A running mean. Both shares come from the host, where 1 - 0.999 is not rounded first. */
-struct Decay {
-    float old_share, new_share;
-
-    explicit Decay(double beta) : old_share(beta), new_share(1.0 - beta) {
-    }
-
-    FT_DEVICE float operator()(float mean, float value) const {
-        return fmaf(old_share, mean, new_share * value);
-    }
-};
-
-/* ---- AdamW --------------------------------------------------------------------------------- */
-
-struct AdamSettings {
-    float gradient_scale;
-    Decay first, second;
-    float step_size;       /* learning_rate / (1 - beta1^step) */
-    float root_correction; /* 1 / sqrt(1 - beta2^step) */
-    float epsilon;
-};
-
-template <class Fp32, class Bf16>
-FT_DEVICE void adamw_four(const Tensor &tensor, const AdamSettings &settings, int64_t index) {
-    const Floats<4> weights = Fp32::load(tensor.view(tensor.weights), 0, index);
-    const Floats<4> gradients = Fp32::load(tensor.view(tensor.gradient), 0, index);
-    Floats<4> means = Fp32::load(tensor.view(tensor.state[0]), 0, index);
-    Floats<4> squares = Fp32::load(tensor.view(tensor.state[1]), 0, index);
-    Floats<4> steps;
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        const float gradient = settings.gradient_scale * gradients[i];
-        means[i] = settings.first(means[i], gradient);
-        squares[i] = settings.second(squares[i], gradient * gradient);
-        steps[i] = settings.step_size * means[i] /
-                   fmaf(sqrtf(squares[i]), settings.root_correction, settings.epsilon);
-    }
-    Fp32::store(tensor.view(tensor.state[0]), 0, index, means);
-    Fp32::store(tensor.view(tensor.state[1]), 0, index, squares);
-    take_step<Fp32, Bf16>(tensor, 0, index, weights, steps);
-}
-
-/* Every tensor is taken as a vector. */
-constexpr int kAdamBlockElements = 4 * 4 * kThreads;
-
-__global__ void adamw(const __grid_constant__ Batch batch, AdamSettings settings) {
-    unsigned block;
-    const Tensor tensor = batch.find(block);
-    const int64_t first = int64_t{block} * kAdamBlockElements;
-    const int64_t end = ft_at_most(first + kAdamBlockElements, tensor.columns);
-    for_columns_beyond(first, end, [&](int64_t index) {
-        if (tensor.is_aligned) {
-            adamw_four<Fp32x4, Bf16x4>(tensor, settings, index);
-        } else {
-            adamw_four<Elements, Elements>(tensor, settings, index);
-        }
-    });
-}
-
-/* ---- Adafactor ------------------------------------------------------------------------------
+/* Adafactor, in the notation of backend.h.
  *
  * The step is divided by the root mean square of u, which needs the new R and C, and so seems to
  * need a pass over the gradient of its own. But
@@ -151,9 +9,13 @@ __global__ void adamw(const __grid_constant__ Batch batch, AdamSettings settings
  *     adafactor_scales    mean(R) and the step size
  *     adafactor_step      the weights
  * A vector is a single row with R = 1. */
+#include "cuda/tensor_batch.cuh"
 
+namespace {
+
+constexpr int kThreads = 256;
 constexpr float kAdafactorEpsilon = 1e-30F;
-constexpr int kRowsAtOnce = 4;
+constexpr int kRowsAtOnce = 2;
 
 struct AdafactorSettings {
     float gradient_scale;
@@ -232,7 +94,7 @@ FT_DEVICE void measure_rows(const Tensor &tensor, const AdafactorSettings &setti
     for (int i = 0; i < kRows; i++) {
         row_squares[i] = add_dot(0.0F, held[i], held[i]);
     }
-    for_columns_beyond(4 * blockDim.x, tensor.columns, [&](int64_t column) {
+    for_own_columns(4 * blockDim.x, tensor.columns, [&](int64_t column) {
 #pragma unroll
         for (int i = 0; i < kRows; i++) {
             const Floats<4> more = scaled_gradients<Access>(tensor, scale, first + i, column);
@@ -273,7 +135,7 @@ FT_DEVICE void measure_band(const Tensor &tensor, const AdafactorSettings &setti
         sums.store<Access>(tensor, band, 4 * threadIdx.x);
     }
     __syncthreads(); /* for the new R */
-    for_columns_beyond(4 * blockDim.x, tensor.columns, [&](int64_t column) {
+    for_own_columns(4 * blockDim.x, tensor.columns, [&](int64_t column) {
         ColumnSums more = {};
 #pragma unroll 2
         for (int again = first; again < end; again++) {
@@ -284,8 +146,9 @@ FT_DEVICE void measure_band(const Tensor &tensor, const AdafactorSettings &setti
     });
 }
 
-__global__ __launch_bounds__(kMostThreads) void adafactor_rows(const __grid_constant__ Batch batch,
-                                                               AdafactorSettings settings) {
+__global__ __launch_bounds__(kMostThreads,
+                             1) void adafactor_rows(const __grid_constant__ Batch batch,
+                                                    AdafactorSettings settings) {
     unsigned band;
     const Tensor &tensor = batch.find(band);
     if (tensor.is_aligned) {
@@ -438,35 +301,8 @@ void adafactor_of_width(ft_device *device, const ft_update &update, unsigned row
 
 } // namespace
 
-cudaError_t ft_cuda_load_optimizers(void) {
-    return load_all(adamw, adafactor_rows, adafactor_columns, adafactor_scales, adafactor_step);
-}
-
-void ft_cuda_adamw(ft_device *device, const ft_update *op) {
-    const double step = static_cast<double>(op->step);
-    const AdamSettings settings = {
-        op->gradient_scale,
-        Decay(op->beta1),
-        Decay(op->beta2),
-        static_cast<float>(op->learning_rate / (1.0 - pow(op->beta1, step))),
-        static_cast<float>(1.0 / sqrt(1.0 - pow(op->beta2, step))),
-        static_cast<float>(op->epsilon),
-    };
-    for (int32_t first = 0; first < op->count; first += Batch::kCapacity) {
-        Batch batch = {};
-        batch.count = ft_at_most(op->count - first, Batch::kCapacity);
-        for (int i = 0; i < batch.count; i++) {
-            ft_trained_tensor flat = op->tensors[first + i];
-            flat.columns *= flat.rows == 0 ? 1 : flat.rows;
-            flat.rows = 0;
-            batch.tensors[i] = describe(flat, *op);
-            batch.tensors[i].is_aligned &= are_vectors(4, as_row(flat.state[0], flat.columns),
-                                                       as_row(flat.state[1], flat.columns));
-        }
-        launch_batch(device, "adamw", adamw, batch, settings, kThreads, [](const Tensor &tensor) {
-            return ft_divide_up(tensor.columns, kAdamBlockElements);
-        });
-    }
+cudaError_t ft_cuda_load_adafactor(void) {
+    return load_all(adafactor_rows, adafactor_columns, adafactor_scales, adafactor_step);
 }
 
 void ft_cuda_adafactor(ft_device *device, const ft_update *op) {
