@@ -27,4 +27,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   ft_add_cpu_kernels(ft_cpu_avx2 avx2 8 -mavx2 -mfma)
   ft_add_cpu_kernels(ft_cpu_avx512 avx512 16 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl)
   target_sources(ft_cpu PRIVATE $<TARGET_OBJECTS:ft_cpu_avx2> $<TARGET_OBJECTS:ft_cpu_avx512>)
+  # clang-tidy reads a file once for each entry, and one x86 build of simd/ is enough.
+  set_target_properties(ft_cpu_avx512 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()

@@ -18,13 +18,17 @@ enum {
     SEQUENCE_WAVE = 32,
 };
 
+static inline int64_t padded_head_size(int64_t head_size) {
+    return round_up(head_size, (int64_t)2 * LINE_FLOATS);
+}
+
 static inline int64_t head_stride(int64_t head_size) {
-    return round_up(head_size, (int64_t)2 * LINE_FLOATS) + LINE_FLOATS;
+    return padded_head_size(head_size) + LINE_FLOATS;
 }
 
 /* The backward pass's tiles for one thread; simd/attention_tiles.h names them. */
 static inline int64_t attention_thread_floats(int64_t head_size) {
-    return 2 * (head_size + KEY_BLOCK) * QUERY_STRIDE +
+    return 2 * (padded_head_size(head_size) + KEY_BLOCK) * QUERY_STRIDE +
            (int64_t)3 * (QUERY_BLOCK + KEY_BLOCK) * head_stride(head_size);
 }
 

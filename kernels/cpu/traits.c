@@ -6,10 +6,10 @@
 enum {
     LOGITS_BYTES = 48 << 20,
     /* Resident pages of OpenBLAS's code and tables, of its buffer for a caller, and of a stack. */
-    LIBRARY_BYTES = 4 << 20,
-    CALLER_BYTES = 3 << 20,
+    LIBRARY_BYTES = 3 << 20,
+    CALLER_BYTES = 3584 << 10, /* with AVX-512; it is 2.3 MiB with AVX2 */
     THREAD_BYTES = 64 << 10,
-    HALF_SPEED_ROWS = 20,
+    HALF_SPEED_ROWS = 16,
 };
 
 /* No product is prepared for its shape, so every row count is in the set. */

@@ -15,12 +15,12 @@ typedef struct {
 
 static void prepare_queries(const attention_tiles *tiles, const ft_attention_backward *op,
                             query_terms *terms) {
-    KERNEL(pack_rows)(tiles, &op->forward.query, tiles->queries, tiles->query_rows);
-    KERNEL(pack_rows)(tiles, &op->context_gradient, tiles->queries, tiles->gradient_rows);
-    KERNEL(pack_columns)(tiles, &op->context_gradient, tiles->gradient_columns);
+    KERNEL(pack_queries)
+    (tiles, &op->context_gradient, tiles->gradient_rows, tiles->gradient_columns);
     const float *log_sums = log_sums_of(tiles);
     for (int64_t query = 0; query < tiles->queries.count; query++) {
         const float *context = head_row(tiles, &op->forward.context, tiles->queries, query);
+        prefetch_ahead(tiles, &op->forward.context, tiles->queries, query);
         terms->log_sum[query] = log_sums[query];
         terms->baseline[query] = (float)KERNEL(dot)(tiles->gradient_rows + query * tiles->stride,
                                                     context, op->forward.head_size);
@@ -79,6 +79,7 @@ static void write_rows(const attention_tiles *tiles, const float *sums, const ft
     for (int64_t row = 0; row < rows.count; row++) {
         const float *from = sums + row * tiles->stride;
         float *to = head_row(tiles, matrix, rows, row);
+        prefetch_ahead(tiles, matrix, rows, row);
         if (accumulate) {
             KERNEL(add)(to, from, head_size);
         } else {

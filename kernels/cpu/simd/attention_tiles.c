@@ -90,30 +90,56 @@ void KERNEL(sum_over_queries)(const attention_tiles *tiles, const float *tile, c
 
 /* ---- Copies -------------------------------------------------------------------------------- */
 
-void KERNEL(pack_rows)(const attention_tiles *tiles, const ft_matrix *matrix, span rows,
-                       float *to) {
+/* Adds rows of zeros up to a multiple of `row_multiple`. */
+static void pack_rows(const attention_tiles *tiles, const ft_matrix *matrix, span rows,
+                      int64_t row_multiple, float *to) {
     const int64_t head_size = tiles->op->head_size;
     const int64_t padded = round_up(head_size, TILE_COLUMNS);
     const int64_t stride = tiles->stride, from_stride = matrix->stride;
     const float *head = head_row(tiles, matrix, rows, 0);
     for (int64_t row = 0; row < rows.count; row++) {
         const float *from = head + row * from_stride;
+        prefetch_ahead(tiles, matrix, rows, row);
         for (int64_t i = 0; i < padded; i += LANES) {
             store(to + row * stride + i,
                   i < head_size ? load_up_to(from + i, head_size - i) : splat(0));
         }
     }
-    const int64_t padding_rows = round_up(rows.count, TILE_ROWS) - rows.count;
+    const int64_t padding_rows = round_up(rows.count, row_multiple) - rows.count;
     memset(to + rows.count * stride, 0, (size_t)(padding_rows * stride) * sizeof(float));
 }
 
-void KERNEL(pack_columns)(const attention_tiles *tiles, const ft_matrix *matrix, float *to) {
-    const int64_t head_size = tiles->op->head_size;
-    const int64_t count = tiles->queries.count;
-    for (int64_t query = 0; query < round_up(count, TILE_COLUMNS); query++) {
-        const float *from = query < count ? head_row(tiles, matrix, tiles->queries, query) : NULL;
-        for (int64_t i = 0; i < head_size; i++) {
-            to[i * QUERY_STRIDE + query] = from == NULL ? 0 : from[i];
+typedef float quartet __attribute__((vector_size(16)));
+
+/* Four rows by four columns, in the form that compilers turn into eight shuffles. */
+INLINE void transpose_square(const float *from, int64_t stride, float *to) {
+    quartet rows[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++) {
+        memcpy(&rows[i], from + i * stride, sizeof(quartet));
+    }
+#pragma GCC unroll 2
+    for (int round = 0; round < 2; round++) {
+        const quartet a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+        rows[0] = (quartet){a[0], c[0], a[1], c[1]};
+        rows[1] = (quartet){a[2], c[2], a[3], c[3]};
+        rows[2] = (quartet){b[0], d[0], b[1], d[1]};
+        rows[3] = (quartet){b[2], d[2], b[3], d[3]};
+    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < 4; i++) {
+        memcpy(to + i * QUERY_STRIDE, &rows[i], sizeof(quartet));
+    }
+}
+
+void KERNEL(pack_queries)(const attention_tiles *tiles, const ft_matrix *matrix, float *rows,
+                          float *columns) {
+    const int64_t head_size = tiles->op->head_size, stride = tiles->stride;
+    const int64_t padded = round_up(tiles->queries.count, TILE_COLUMNS);
+    pack_rows(tiles, matrix, tiles->queries, TILE_COLUMNS, rows);
+    for (int64_t query = 0; query < padded; query += 4) {
+        for (int64_t i = 0; i < head_size; i += 4) {
+            transpose_square(rows + query * stride + i, stride, columns + i * QUERY_STRIDE + query);
         }
     }
 }
@@ -142,8 +168,8 @@ void KERNEL(begin_head)(attention_tiles *tiles, const ft_cpu *cpu, int32_t threa
 
     float *scratch = (float *)cpu->scratch + thread * attention_thread_floats(op->head_size);
     tiles->stride = head_stride(op->head_size);
-    tiles->query_columns = take(&scratch, op->head_size, QUERY_STRIDE);
-    tiles->gradient_columns = take(&scratch, op->head_size, QUERY_STRIDE);
+    tiles->query_columns = take(&scratch, padded_head_size(op->head_size), QUERY_STRIDE);
+    tiles->gradient_columns = take(&scratch, padded_head_size(op->head_size), QUERY_STRIDE);
     tiles->scores = take(&scratch, KEY_BLOCK, QUERY_STRIDE);
     tiles->score_gradients = take(&scratch, KEY_BLOCK, QUERY_STRIDE);
     tiles->query_rows = take(&scratch, QUERY_BLOCK, tiles->stride);
@@ -158,7 +184,7 @@ void KERNEL(begin_queries)(attention_tiles *tiles, int64_t first) {
     tiles->queries.first = first;
     tiles->queries.count = smaller(QUERY_BLOCK, tiles->query_length - first);
     tiles->keys.first = tiles->keys.count = 0;
-    KERNEL(pack_columns)(tiles, &tiles->op->query, tiles->query_columns);
+    KERNEL(pack_queries)(tiles, &tiles->op->query, tiles->query_rows, tiles->query_columns);
 
     const ft_dropout dropout = tiles->op->dropout;
     memset(tiles->dropout_keys, 0, sizeof tiles->dropout_keys);
@@ -188,8 +214,8 @@ bool KERNEL(next_keys)(attention_tiles *tiles) {
     if (tiles->keys.count == 0) {
         return false;
     }
-    KERNEL(pack_rows)(tiles, &op->key, tiles->keys, tiles->key_rows);
-    KERNEL(pack_rows)(tiles, &op->value, tiles->keys, tiles->value_rows);
+    pack_rows(tiles, &op->key, tiles->keys, TILE_ROWS, tiles->key_rows);
+    pack_rows(tiles, &op->value, tiles->keys, TILE_ROWS, tiles->value_rows);
     fill_bias_strip(tiles);
     KERNEL(multiply_into_tile)(tiles, tiles->key_rows, tiles->query_columns, tiles->scores);
     return true;

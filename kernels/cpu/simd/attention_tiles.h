@@ -21,6 +21,7 @@ enum {
     /* The register tile: 12 sums, 2 operands and a broadcast fill AVX2's 16 registers. */
     TILE_ROWS = 6,
     TILE_COLUMNS = 2 * LANES,
+    PREFETCH_ROWS = 8,
     STRIP_LENGTH = KEY_BLOCK + QUERY_BLOCK,
 };
 
@@ -51,15 +52,16 @@ typedef struct {
 void KERNEL(begin_head)(attention_tiles *tiles, const ft_cpu *cpu, int32_t thread,
                         const ft_attention *op, int64_t sequence, int32_t head);
 
-/* Fills `query_columns` and `dropout_keys` for the block that starts at position `first`. */
+/* Fills `query_rows`, `query_columns` and `dropout_keys` for the block from position `first`. */
 void KERNEL(begin_queries)(attention_tiles *tiles, int64_t first);
 
 /* Moves to the next block of keys that the queries can see, if there is one. Fills `key_rows`,
  * `value_rows` and `bias_strip`, and `scores` without the bias. */
 bool KERNEL(next_keys)(attention_tiles *tiles);
 
-void KERNEL(pack_rows)(const attention_tiles *tiles, const ft_matrix *matrix, span rows, float *to);
-void KERNEL(pack_columns)(const attention_tiles *tiles, const ft_matrix *matrix, float *to);
+/* Copies the current queries' rows of `matrix`, both as they are and transposed. */
+void KERNEL(pack_queries)(const attention_tiles *tiles, const ft_matrix *matrix, float *rows,
+                          float *columns);
 
 /* The three products. With `rows` shaped as the keys or the queries, and `tile` as the scores:
  *     tile        = rows * columns
@@ -77,6 +79,16 @@ INLINE float *head_row(const attention_tiles *tiles, const ft_matrix *matrix, sp
                        int64_t index) {
     return row_of(matrix, rows.origin + rows.first + index) +
            (int64_t)tiles->head * tiles->op->head_size;
+}
+
+/* For a loop over those rows, which lie too far apart for the processor to foresee them. */
+INLINE void prefetch_ahead(const attention_tiles *tiles, const ft_matrix *matrix, span rows,
+                           int64_t index) {
+    const float *row =
+        head_row(tiles, matrix, rows, smaller(index + PREFETCH_ROWS, rows.count - 1));
+    for (int64_t i = 0; i < tiles->op->head_size; i += LINE_FLOATS) {
+        __builtin_prefetch(row + i);
+    }
 }
 
 /* Those of the current queries. */
