@@ -9,6 +9,9 @@
 #include "base/text.h"
 #include "base/units.h"
 
+enum {
+    INDENTED = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE
+};
 enum { MAX_NESTING = 128 };
 #define MAX_FILE_BYTES (256 * FT_MIB)
 
@@ -124,8 +127,7 @@ ft_status ft_json_read_object(const char *path, json_object **object, ft_error *
 }
 
 ft_status ft_json_write(const char *path, json_object *value, ft_error *error) {
-    const char *text = json_object_to_json_string_ext(
-        value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+    const char *text = json_object_to_json_string_ext(value, INDENTED);
     if (text == NULL) {
         return FT_OUT_OF_MEMORY(error);
     }
@@ -150,6 +152,34 @@ json_object *ft_json_number(double value) {
         ft_append(text, sizeof text, ".0"); /* so that readers see a float */
     }
     return json_object_new_double_s(value, text);
+}
+
+json_object *ft_json_child(json_object *object, const char *key, json_object *child) {
+    if (object == NULL || json_object_object_add(object, key, child) != 0) {
+        json_object_put(child);
+        return NULL;
+    }
+    return child;
+}
+
+void ft_json_set_integer(json_object *object, const char *key, int64_t value) {
+    ft_json_child(object, key, json_object_new_int64(value));
+}
+
+void ft_json_set_number(json_object *object, const char *key, double value) {
+    ft_json_child(object, key, ft_json_number(value));
+}
+
+void ft_json_set_boolean(json_object *object, const char *key, bool value) {
+    ft_json_child(object, key, json_object_new_boolean(value));
+}
+
+void ft_json_set_string(json_object *object, const char *key, const char *value) {
+    ft_json_child(object, key, json_object_new_string(value));
+}
+
+void ft_json_print(json_object *value, FILE *stream) {
+    fprintf(stream, "%s\n", json_object_to_json_string_ext(value, INDENTED));
 }
 
 const char *ft_json_kind(const json_object *value) {

@@ -3,6 +3,8 @@
 #define FT_BASE_JSON_H
 
 #include <json-c/json.h>
+#include <stdbool.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -20,6 +22,17 @@ ft_status ft_json_write(const char *path, json_object *value, ft_error *error);
 
 /* A number in the fewest digits that read back exactly; null if it is not finite. */
 json_object *ft_json_number(double value);
+
+/* Building objects. Adding to a NULL object, as after a failed allocation, does nothing. */
+void ft_json_set_integer(json_object *object, const char *key, int64_t value);
+void ft_json_set_number(json_object *object, const char *key, double value);
+void ft_json_set_boolean(json_object *object, const char *key, bool value);
+void ft_json_set_string(json_object *object, const char *key, const char *value);
+/* Hands `child` over to `object`, and returns it. */
+json_object *ft_json_child(json_object *object, const char *key, json_object *child);
+
+/* Indented, with a final newline. */
+void ft_json_print(json_object *value, FILE *stream);
 
 /* "a string", "a list" and so on, for messages. */
 const char *ft_json_kind(const json_object *value);

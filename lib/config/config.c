@@ -83,7 +83,7 @@ static ft_status load_member(ft_config_record *record, const char *path, const c
 
 ft_status ft_config_load(ft_config *config, const char *path, const ft_log *log, ft_error *error) {
     json_object *object = NULL;
-    FT_TRY(ft_config_file_read(path, &object, error));
+    FT_TRY(ft_settings_file_read(path, &object, error));
     config->record->layers++;
     ft_status status = FT_OK;
     json_object_object_foreach(object, name, value) {

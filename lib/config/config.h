@@ -55,7 +55,7 @@ enum { FT_MICRO_BATCH_AUTO = -1 };
 /* Comments give the value that stands for "not set", as it is after ft_config_finish. Strings are
  * NULL when not set, and belong to the config: change them through ft_config_set. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): one per job, so ordered by topic */
-typedef struct ft_config {
+struct ft_config {
     /* Model. At least one of the first two is set. */
     char *model_name_or_path, *config_name, *tokenizer_name;
     char *model_revision; /* "main" */
@@ -114,29 +114,11 @@ typedef struct ft_config {
     int nproc_per_node;            /* 0: every visible GPU, or 1 on CPU */
 
     struct ft_config_record *record; /* private: what the user gave, and where */
-} ft_config;
-
-/* Every setting at its default. */
-ft_status ft_config_create(ft_config **config, ft_error *error);
-void ft_config_free(ft_config *config);
-
-/* Reads a flat JSON object. An unknown key gets a warning. Values are judged by ft_config_finish,
- * since a flag may still override them. */
-ft_status ft_config_load(ft_config *config, const char *path, const ft_log *log, ft_error *error);
-
-/* Sets one key as a flag would, over the file and over earlier calls. `key` has dashes or
- * underscores and no leading "--"; the value "null" restores the default. */
-ft_status ft_config_set(ft_config *config, const char *key, const char *value, ft_error *error);
+};
 
 /* Applies `--key value`, `--key=value` and bare `--switch` arguments. Anything else is an error. */
 ft_status ft_config_apply_flags(ft_config *config, int count, char *const *arguments,
                                 ft_error *error);
-
-/* Computes every field afresh from what was loaded and set, checks the keys against each other,
- * warns about those that have no effect and refuses those that are not supported. Call it before
- * reading any field, and again after a later ft_config_set. It needs no data files, so that a job
- * can be planned without. */
-ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error);
 
 /* For a finished config that is about to run: the data files that it needs are named. */
 ft_status ft_config_require_data(const ft_config *config, ft_error *error);

@@ -119,7 +119,7 @@ static ft_status refuse_repeated_keys(const char *path, const char *text, ft_err
     return scan_object(&scan, error);
 }
 
-ft_status ft_config_file_read(const char *path, json_object **object, ft_error *error) {
+ft_status ft_settings_file_read(const char *path, json_object **object, ft_error *error) {
     char *text = NULL;
     size_t size = 0;
     *object = NULL;

@@ -4,6 +4,6 @@
 #include "base/json.h"
 
 /* Reads the one object in a file that a person wrote: UTF-8 or UTF-16, with no key given twice. */
-ft_status ft_config_file_read(const char *path, json_object **object, ft_error *error);
+ft_status ft_settings_file_read(const char *path, json_object **object, ft_error *error);
 
 #endif

@@ -130,6 +130,6 @@ static void keep_line(void *context, ft_log_level level, const char *line) {
 }
 
 void capture_log(captured_log *captured) {
-    captured->log = (ft_log){keep_line, captured};
+    captured->log = (ft_log){.write = keep_line, .context = captured};
     captured->text[0] = '\0';
 }

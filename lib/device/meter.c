@@ -1,0 +1,120 @@
+#include "device/meter.h"
+
+static ft_meter *meter_of(ft_device *device) {
+    return (ft_meter *)device;
+}
+
+static bool same_shape(ft_matrix a, ft_matrix b) {
+    return a.type == b.type && a.rows == b.rows && a.columns == b.columns && a.stride == b.stride;
+}
+
+static void warm_once(ft_meter *meter, const ft_matmul *op) {
+    const size_t room = FT_COUNT(meter->warmed.shapes);
+    for (size_t i = 0; i < meter->warmed.count && i < room; i++) {
+        const ft_matmul *seen = &meter->warmed.shapes[i];
+        if (same_shape(seen->a, op->a) && same_shape(seen->b, op->b) &&
+            same_shape(seen->c, op->c) && seen->transpose_a == op->transpose_a &&
+            seen->transpose_b == op->transpose_b && seen->accumulate == op->accumulate) {
+            return;
+        }
+    }
+    meter->warmed.shapes[meter->warmed.count++ % room] = *op;
+    FT_CALL(meter->warm_on, warm_matmul, op);
+}
+
+static void count_matmul(ft_device *device, const ft_matmul *op) {
+    ft_meter *meter = meter_of(device);
+    /* In all three forms of a layer's product, `a` has a row per token. */
+    const double tokens = (double)op->a.rows;
+    const double weights = (double)op->a.columns * (double)op->c.columns;
+    meter->flops += 2 * tokens * weights;
+    meter->cost += 2 * (tokens + meter->runtime.info.traits.half_speed_rows) * weights;
+    if (meter->warm_on != NULL) {
+        warm_once(meter, op);
+    }
+}
+
+/* As if every sequence were as long as the longest. */
+static void count_attention_products(ft_device *device, const ft_attention *op, int products) {
+    const double scores = (double)op->queries.tokens * op->keys.longest / (op->causal ? 2 : 1);
+    const double flops = 2 * scores * op->heads * op->head_size * products;
+    meter_of(device)->flops += flops;
+    meter_of(device)->cost += flops;
+}
+
+static void count_attention(ft_device *device, const ft_attention *op) {
+    count_attention_products(device, op, 2);
+}
+
+/* The scores again, and four gradients. */
+static void count_attention_backward(ft_device *device, const ft_attention_backward *op) {
+    count_attention_products(device, &op->forward, 5);
+}
+
+static void *imaginary_block(ft_device *device, size_t bytes) {
+    (void)device, (void)bytes;
+    return (void *)(uintptr_t)0x10000; // NOLINT(performance-no-int-to-ptr): never dereferenced
+}
+
+static void ignore_release(ft_device *device, void *block) {
+    (void)device, (void)block;
+}
+
+static void ignore_scratch(ft_device *device, void *scratch, size_t bytes) {
+    (void)device, (void)scratch, (void)bytes;
+}
+
+static void ignore_copy(ft_device *device, ft_stream stream, ft_direction direction, void *to,
+                        const void *from, size_t bytes) {
+    (void)device, (void)stream, (void)direction, (void)to, (void)from, (void)bytes;
+}
+
+static void ignore_fill(ft_device *device, void *to, uint8_t byte, size_t bytes) {
+    (void)device, (void)to, (void)byte, (void)bytes;
+}
+
+static void ignore_squares(ft_device *device, const float *values, int64_t count, double *sum) {
+    (void)device, (void)values, (void)count, (void)sum;
+}
+
+#define IGNORE(arguments)                                                                          \
+    static void ignore_##arguments(ft_device *device, const ft_##arguments *op) {                  \
+        (void)device, (void)op;                                                                    \
+    }
+IGNORE(embed)
+IGNORE(norm)
+IGNORE(norm_backward)
+IGNORE(activation)
+IGNORE(cast)
+IGNORE(cross_entropy)
+IGNORE(update)
+
+/* What a step may call, and no more: a step that waited for the device would fail here. */
+static const ft_backend meter_backend = {
+    .version = FT_BACKEND_VERSION,
+    .allocate = imaginary_block,
+    .release = ignore_release,
+    .set_scratch = ignore_scratch,
+    .copy = ignore_copy,
+    .fill = ignore_fill,
+    .matmul = count_matmul,
+    .embed = ignore_embed,
+    .embed_backward = ignore_embed,
+    .norm = ignore_norm,
+    .norm_backward = ignore_norm_backward,
+    .activation = ignore_activation,
+    .activation_backward = ignore_activation,
+    .cast = ignore_cast,
+    .attention = count_attention,
+    .attention_backward = count_attention_backward,
+    .cross_entropy = ignore_cross_entropy,
+    .sum_squares = ignore_squares,
+    .adamw = ignore_update,
+    .adafactor = ignore_update,
+};
+
+void ft_meter_init(ft_meter *meter, const ft_traits *traits) {
+    *meter = (ft_meter){.runtime = {.backend = &meter_backend,
+                                    .device = (ft_device *)meter,
+                                    .info = {.name = "the meter", .traits = *traits}}};
+}

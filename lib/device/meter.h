@@ -1,0 +1,25 @@
+/* The measuring backend: its operations do nothing but count. Given another backend's traits it
+ * stands in for that one, with no device present. Its addresses must never be read. */
+#ifndef FT_DEVICE_METER_H
+#define FT_DEVICE_METER_H
+
+#include "device/runtime.h"
+
+typedef struct {
+    ft_runtime runtime; /* refers back to this struct, which therefore must not move */
+    /* Of products and attention; everything else is too small to matter. */
+    double flops;
+    /* Time, in FLOPs at the best rate: a product also pays for bringing in its weights, which
+     * is what makes small micro-batches slow. */
+    double cost;
+    /* If set, every product's shape is warmed on this runtime, once. */
+    const ft_runtime *warm_on;
+    struct {
+        ft_matmul shapes[64];
+        size_t count;
+    } warmed; /* the latest shapes; layers repeat, so a few are enough */
+} ft_meter;
+
+void ft_meter_init(ft_meter *meter, const ft_traits *traits);
+
+#endif

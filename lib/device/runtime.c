@@ -1,0 +1,120 @@
+#include "device/runtime.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+
+static ft_open_result open_backend(ft_runtime *runtime, const ft_backend *backend,
+                                   const ft_device_options *options, ft_error *error) {
+    *runtime = (ft_runtime){0};
+    const ft_open_result result = backend->open(options, &runtime->device, &runtime->info,
+                                                error->message, sizeof error->message);
+    runtime->backend = result == FT_DEVICE_OPEN ? backend : NULL;
+    return result;
+}
+
+ft_status ft_runtime_open_cpu(ft_runtime *runtime, ft_error *error) {
+    const ft_device_options options = {0};
+    return open_backend(runtime, ft_cpu_backend(), &options, error) == FT_DEVICE_OPEN ? FT_OK
+                                                                                      : FT_FAILED;
+}
+
+/* FT_CUDA_MODULE_PATH if set, else beside the program if it is there, else the loader's choice. */
+static ft_status find_cuda_module(ft_path *module, ft_error *error) {
+    const char *chosen = getenv("FT_CUDA_MODULE_PATH");
+    if (chosen != NULL && *chosen != '\0') {
+        return ft_path_format(module, error, "%s", chosen);
+    }
+    ft_path program = {0};
+    if (readlink("/proc/self/exe", program.text, sizeof program.text - 1) > 0) {
+        const int folder_length = (int)(strrchr(program.text, '/') - program.text);
+        FT_TRY(ft_path_format(module, error, "%.*s/" FT_CUDA_MODULE, folder_length, program.text));
+        if (ft_is_file(module->text)) {
+            return FT_OK;
+        }
+    }
+    return ft_path_format(module, error, FT_CUDA_MODULE);
+}
+
+/* Whether a GPU is meant to be used here, judged without CUDA: by the driver's device node
+ * (/dev/dxg under WSL), unless the user has hidden every GPU. */
+static bool gpu_is_exposed(void) {
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible != NULL && (*visible == '\0' || *visible == '-')) {
+        return false;
+    }
+    return access("/dev/nvidiactl", F_OK) == 0 ||
+           (access("/dev/dxg", F_OK) == 0 && ft_is_file("/usr/lib/wsl/lib/libcuda.so.1"));
+}
+
+/* The module stays loaded for good: the CUDA runtime does not survive being unloaded. */
+static ft_status load_cuda_backend(const ft_backend **backend, bool *absent, ft_error *error) {
+    ft_path path;
+    FT_TRY(find_cuda_module(&path, error));
+    void *module = dlopen(path.text, RTLD_NOW | RTLD_LOCAL);
+    const ft_backend *(*entry)(void) = NULL;
+    if (module != NULL) {
+        *(void **)&entry = dlsym(module, "ft_cuda_backend");
+    }
+    if (entry == NULL) {
+        *absent = !gpu_is_exposed();
+        return FT_FAIL(error, FT_FAILED,
+                       "the CUDA module cannot be loaded (%s); install CUDA Toolkit 12 or 13 and "
+                       "build again",
+                       dlerror());
+    }
+    *backend = entry();
+    if ((*backend)->version != FT_BACKEND_VERSION) {
+        return FT_FAIL(error, FT_FAILED, "%s is from another version of ft-seq2seq; build again",
+                       path.text);
+    }
+    return FT_OK;
+}
+
+ft_status ft_runtime_open_cuda(ft_runtime *runtime, const ft_device_options *options, bool *absent,
+                               ft_error *error) {
+    const ft_backend *backend = NULL;
+    *absent = false;
+    *runtime = (ft_runtime){0};
+    FT_TRY(load_cuda_backend(&backend, absent, error));
+    const ft_open_result result = open_backend(runtime, backend, options, error);
+    *absent = result == FT_DEVICE_ABSENT;
+    return result == FT_DEVICE_OPEN ? FT_OK : FT_FAILED;
+}
+
+void ft_runtime_close(ft_runtime *runtime) {
+    if (runtime->backend != NULL) {
+        runtime->backend->close(runtime->device);
+    }
+    *runtime = (ft_runtime){0};
+}
+
+ft_status ft_runtime_wait(const ft_runtime *runtime, ft_error *error) {
+    FT_CALL(runtime, synchronize, FT_STREAM_COMPUTE);
+    const char *failure = runtime->backend->failure(runtime->device);
+    if (failure != NULL) {
+        return FT_FAIL(error, FT_FAILED, "%s failed: %s", runtime->info.name, failure);
+    }
+    return FT_OK;
+}
+
+ft_device_memory ft_runtime_memory(const ft_runtime *runtime) {
+    ft_device_memory memory = {0};
+    FT_CALL(runtime, query_memory, &memory);
+    return memory;
+}
+
+void ft_runtime_begin_phase(const ft_runtime *runtime, const char *name) {
+    if (runtime->backend->begin_phase != NULL) {
+        FT_CALL(runtime, begin_phase, name);
+    }
+}
+
+void ft_runtime_end_phase(const ft_runtime *runtime) {
+    if (runtime->backend->end_phase != NULL) {
+        runtime->backend->end_phase(runtime->device);
+    }
+}

@@ -1,0 +1,36 @@
+/* An open device with the backend that drives it. */
+#ifndef FT_DEVICE_RUNTIME_H
+#define FT_DEVICE_RUNTIME_H
+
+#include "backend.h"
+#include "base/error.h"
+
+typedef struct {
+    const ft_backend *backend;
+    ft_device *device;
+    ft_device_info info;
+} ft_runtime;
+
+/* FT_CALL(runtime, matmul, &op) */
+#define FT_CALL(runtime, operation, ...)                                                           \
+    ((runtime)->backend->operation((runtime)->device, __VA_ARGS__))
+
+ft_status ft_runtime_open_cpu(ft_runtime *runtime, ft_error *error);
+
+/* Loads the CUDA module and opens a GPU. A machine without one sets *absent, and the error says
+ * what is missing. A GPU that is there but cannot be used is a plain failure. */
+ft_status ft_runtime_open_cuda(ft_runtime *runtime, const ft_device_options *options, bool *absent,
+                               ft_error *error);
+
+/* Does nothing to a zeroed runtime. */
+void ft_runtime_close(ft_runtime *runtime);
+
+/* Waits for the compute stream, and reports the first failure since the device was opened. */
+ft_status ft_runtime_wait(const ft_runtime *runtime, ft_error *error);
+
+ft_device_memory ft_runtime_memory(const ft_runtime *runtime);
+
+void ft_runtime_begin_phase(const ft_runtime *runtime, const char *name);
+void ft_runtime_end_phase(const ft_runtime *runtime);
+
+#endif
