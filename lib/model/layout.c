@@ -1,0 +1,187 @@
+#include "model/layout.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+
+enum {
+    ALIGNMENT = 128,           /* elements: 256 bytes in bf16, which cuBLASLt assumes */
+    MAX_TENSORS_PER_LAYER = 5, /* attention: a norm, q, k, v and o */
+};
+
+static int64_t align(ft_layout *layout) {
+    layout->elements = ft_round_up(layout->elements, ALIGNMENT);
+    return layout->elements;
+}
+
+static ft_layer *begin_layer(ft_layout *layout) {
+    ft_layer *layer = &layout->layers[layout->layer_count];
+    *layer = (ft_layer){
+        .begin = align(layout), .fp32_part = -1, .contributions = 1, .index = layout->layer_count};
+    layout->layer_count++;
+    return layer;
+}
+
+static ft_layer *end_layer(ft_layout *layout, ft_layer *layer) {
+    layer->end = align(layout);
+    return layer;
+}
+
+static ft_tensor *add_tensor(ft_layout *layout, const char *path, const char *name, int64_t rows,
+                             int64_t columns) {
+    ft_tensor *tensor = &layout->tensors[layout->tensor_count++];
+    *tensor = (ft_tensor){.offset = layout->elements, .rows = rows, .columns = columns};
+    const int length = snprintf(tensor->name, sizeof tensor->name, "%s%s.weight", path, name);
+    FT_ASSERT(length < (int)sizeof tensor->name);
+    layout->elements += ft_tensor_elements(tensor);
+    return tensor;
+}
+
+static void add_norm(ft_layout *layout, ft_layer *layer, const char *path, const char *name) {
+    layer->fp32_part = align(layout);
+    add_tensor(layout, path, name, 0, layout->architecture.d_model);
+}
+
+/* Adds [rows, columns] below what the layer already has in that role. */
+static const ft_tensor *add_matrix(ft_layout *layout, ft_layer *layer, ft_matrix_role role,
+                                   const char *path, const char *name, int64_t rows,
+                                   int64_t columns, double deviation) {
+    if (layer->matrices[role].rows == 0) {
+        layer->matrices[role].offset = align(layout);
+        layer->matrices[role].columns = columns;
+    }
+    layer->matrices[role].rows += rows;
+    ft_tensor *tensor = add_tensor(layout, path, name, rows, columns);
+    tensor->initial_deviation = deviation;
+    tensor->decays = true;
+    tensor->is_operand = true;
+    return tensor;
+}
+
+static void add_attention(ft_layout *layout, ft_layer *layer, const char *sublayer_path,
+                          bool cross) {
+    const ft_architecture *shape = &layout->architecture;
+    const int64_t width = shape->d_model;
+    const int64_t inner = (int64_t)shape->num_heads * shape->d_kv;
+    const ft_matrix_role keys = cross ? FT_MEMORY_MATRIX : FT_INPUT_MATRIX;
+    const double deviation = pow((double)width, -0.5);
+    char path[80];
+    snprintf(path, sizeof path, "%s%s.", sublayer_path,
+             cross ? "EncDecAttention" : "SelfAttention");
+    /* T5 does not scale scores; it starts with smaller queries instead. */
+    add_matrix(layout, layer, FT_INPUT_MATRIX, path, "q", inner, width,
+               deviation / sqrt(shape->d_kv));
+    add_matrix(layout, layer, keys, path, "k", inner, width, deviation);
+    add_matrix(layout, layer, keys, path, "v", inner, width, deviation);
+    add_matrix(layout, layer, FT_OUTPUT_MATRIX, path, "o", width, inner, pow((double)inner, -0.5));
+}
+
+static void add_feed_forward(ft_layout *layout, ft_layer *layer, const char *path) {
+    const ft_architecture *shape = &layout->architecture;
+    const double deviation = pow(shape->d_model, -0.5);
+    add_matrix(layout, layer, FT_INPUT_MATRIX, path,
+               shape->gated ? "DenseReluDense.wi_0" : "DenseReluDense.wi", shape->d_ff,
+               shape->d_model, deviation);
+    if (shape->gated) {
+        add_matrix(layout, layer, FT_INPUT_MATRIX, path, "DenseReluDense.wi_1", shape->d_ff,
+                   shape->d_model, deviation);
+    }
+    add_matrix(layout, layer, FT_OUTPUT_MATRIX, path, "DenseReluDense.wo", shape->d_model,
+               shape->d_ff, pow(shape->d_ff, -0.5));
+}
+
+static void add_sublayer(ft_layout *layout, const ft_stack_layout *stack, const char *stack_path,
+                         int index) {
+    const int block = (index - stack->first) / stack->sublayers_per_block;
+    const int place = (index - stack->first) % stack->sublayers_per_block;
+    const ft_sublayer_kind kind = place == stack->sublayers_per_block - 1 ? FT_FEED_FORWARD
+                                  : place == 0                            ? FT_SELF_ATTENTION
+                                                                          : FT_CROSS_ATTENTION;
+    char path[56];
+    snprintf(path, sizeof path, "%sblock.%d.layer.%d.", stack_path, block, place);
+    ft_layer *layer = begin_layer(layout);
+    add_norm(layout, layer, path, "layer_norm");
+    if (kind == FT_FEED_FORWARD) {
+        add_feed_forward(layout, layer, path);
+    } else {
+        add_attention(layout, layer, path, kind == FT_CROSS_ATTENTION);
+    }
+    layout->chain[index] = (ft_sublayer){kind, end_layer(layout, layer)};
+}
+
+static void add_stack(ft_layout *layout, ft_stack_layout *stack, const char *path) {
+    const ft_architecture *shape = &layout->architecture;
+    ft_layer *final_norm = begin_layer(layout);
+    add_norm(layout, final_norm, path, "final_layer_norm");
+    stack->final_norm = end_layer(layout, final_norm);
+
+    for (int index = stack->end - 1; index >= stack->first; index--) {
+        add_sublayer(layout, stack, path, index);
+    }
+
+    ft_layer *bias = begin_layer(layout);
+    bias->fp32_part = bias->begin;
+    add_tensor(layout, path, "block.0.layer.0.SelfAttention.relative_attention_bias",
+               shape->buckets, shape->num_heads)
+        ->initial_deviation = pow(shape->d_model, -0.5);
+    stack->bias = end_layer(layout, bias);
+}
+
+static ft_layer *add_table(ft_layout *layout, const char *name, const ft_tensor **tensor) {
+    ft_layer *layer = begin_layer(layout);
+    *tensor = add_matrix(layout, layer, FT_INPUT_MATRIX, "", name, layout->architecture.vocab_size,
+                         layout->architecture.d_model, 1);
+    return end_layer(layout, layer);
+}
+
+ft_status ft_layout_create(ft_layout *layout, const ft_architecture *architecture,
+                           ft_error *error) {
+    const int encoder_end = 2 * architecture->encoder_layers;
+    const int chain_length = encoder_end + 3 * architecture->decoder_layers;
+    const size_t max_layers = (size_t)chain_length + 6; /* two each of table, bias and norm */
+    *layout = (ft_layout){
+        .architecture = *architecture,
+        .tensors = calloc(max_layers * MAX_TENSORS_PER_LAYER, sizeof *layout->tensors),
+        .layers = calloc(max_layers, sizeof *layout->layers),
+        .chain = calloc((size_t)chain_length, sizeof *layout->chain),
+        .chain_length = chain_length,
+        .stacks = {{0, encoder_end, .sublayers_per_block = 2},
+                   {encoder_end, chain_length, .sublayers_per_block = 3}},
+    };
+    if (layout->tensors == NULL || layout->layers == NULL || layout->chain == NULL) {
+        ft_layout_destroy(layout);
+        return FT_OUT_OF_MEMORY(error);
+    }
+
+    if (architecture->separate_head) {
+        layout->head = add_table(layout, "lm_head", &layout->head_tensor);
+    }
+    add_stack(layout, &layout->stacks[FT_TARGET], "decoder.");
+    add_stack(layout, &layout->stacks[FT_SOURCE], "encoder.");
+    ft_layer *embedding = add_table(layout, "shared", &layout->embedding_tensor);
+    embedding->contributions = FT_SIDES;
+    layout->embedding = embedding;
+    if (!architecture->separate_head) {
+        embedding->contributions++;
+        layout->head = embedding;
+        layout->head_tensor = layout->embedding_tensor;
+    }
+    return FT_OK;
+}
+
+void ft_layout_destroy(ft_layout *layout) {
+    free(layout->tensors);
+    free(layout->layers);
+    free(layout->chain);
+    *layout = (ft_layout){0};
+}
+
+int64_t ft_layout_parameter_count(const ft_layout *layout) {
+    int64_t count = 0;
+    for (int i = 0; i < layout->tensor_count; i++) {
+        count += ft_tensor_elements(&layout->tensors[i]);
+    }
+    return count;
+}

@@ -1,0 +1,86 @@
+/* Where every parameter lies. Weights and gradients share one flat layout, in the order in which
+ * the backward pass completes them:
+ *
+ *     head | decoder: final norm, sublayers last to first, bias | encoder: likewise | embedding
+ *
+ * so the finished gradients are always a prefix. A layer is the unit in which parameters are asked
+ * for. Tensors that multiply the same input (q, k and v; wi_0 and wi_1) lie together as one matrix.
+ */
+#ifndef FT_MODEL_LAYOUT_H
+#define FT_MODEL_LAYOUT_H
+
+#include "text/batch.h"
+#include "weights/architecture.h"
+
+/* A tensor as transformers knows it. A vector has `rows` 0. */
+typedef struct {
+    char name[96];
+    int64_t offset; /* elements */
+    int64_t rows, columns;
+    double initial_deviation; /* of a matrix, at initializer_factor 1; vectors start at 1 */
+    bool decays;
+    bool is_operand; /* of products, so used in the working type */
+} ft_tensor;
+
+static inline int64_t ft_tensor_elements(const ft_tensor *tensor) {
+    return (tensor->rows > 0 ? tensor->rows : 1) * tensor->columns;
+}
+
+static inline ft_shape ft_tensor_shape(const ft_tensor *tensor) {
+    return tensor->rows > 0 ? (ft_shape){2, {tensor->rows, tensor->columns}}
+                            : (ft_shape){1, {tensor->columns}};
+}
+
+/* The matrices of a layer, each [outputs, inputs]. */
+typedef enum {
+    FT_INPUT_MATRIX,  /* qkv, q, or wi; for the embedding and the head, their table */
+    FT_MEMORY_MATRIX, /* cross-attention's kv */
+    FT_OUTPUT_MATRIX, /* o or wo */
+    FT_MATRIX_COUNT
+} ft_matrix_role;
+
+typedef struct {
+    int64_t begin, end; /* elements */
+    int64_t fp32_part;  /* offset of the norm weight or the bias table; -1 if there is none */
+    struct {
+        int64_t offset, rows, columns; /* no rows: absent */
+    } matrices[FT_MATRIX_COUNT];
+    int contributions; /* to its gradient, in one pass */
+    int index;         /* in ft_layout.layers */
+} ft_layer;
+
+typedef enum { FT_SELF_ATTENTION, FT_CROSS_ATTENTION, FT_FEED_FORWARD } ft_sublayer_kind;
+
+/* The model as one chain of sublayers: the encoder's, then the decoder's. */
+typedef struct {
+    ft_sublayer_kind kind;
+    const ft_layer *layer;
+} ft_sublayer;
+
+typedef struct {
+    int first, end; /* in the chain */
+    int sublayers_per_block;
+    const ft_layer *bias, *final_norm;
+} ft_stack_layout;
+
+typedef struct {
+    ft_architecture architecture;
+    int64_t elements;
+    ft_tensor *tensors; /* by offset */
+    int tensor_count;
+    ft_layer *layers; /* by offset */
+    int layer_count;
+    ft_sublayer *chain;
+    int chain_length;
+    ft_stack_layout stacks[FT_SIDES];
+    const ft_layer *embedding, *head; /* one layer if tied */
+    const ft_tensor *embedding_tensor, *head_tensor;
+} ft_layout;
+
+ft_status ft_layout_create(ft_layout *layout, const ft_architecture *architecture, ft_error *error);
+void ft_layout_destroy(ft_layout *layout);
+
+/* Without the gaps that alignment leaves. */
+int64_t ft_layout_parameter_count(const ft_layout *layout);
+
+#endif

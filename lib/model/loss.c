@@ -1,0 +1,70 @@
+#include "model/loss.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+#include "model/linear.h"
+
+enum {
+    MIN_CHUNK_ROWS = 64,
+    ROW_ALIGNMENT = 8, /* elements: 16 bytes in bf16, whatever the size of the vocabulary */
+};
+
+/* A power of two, so that whole chunks have a row count that every backend likes. */
+static int64_t chunk_rows(const ft_pass *pass, int64_t rows) {
+    const size_t row_bytes = (size_t)pass->architecture->vocab_size * sizeof(float);
+    int64_t chunk = MIN_CHUNK_ROWS;
+    while (2 * (size_t)chunk * row_bytes <= pass->runtime->info.traits.logits_bytes) {
+        chunk *= 2;
+    }
+    return ft_min(chunk, rows);
+}
+
+static ft_matrix temporary_logits(const ft_pass *pass, ft_dtype type, int64_t rows) {
+    const int64_t vocabulary = pass->architecture->vocab_size;
+    const int64_t stride = ft_round_up(vocabulary, ROW_ALIGNMENT);
+    return ft_matrix_columns(ft_temporary(pass, type, rows, stride), 0, vocabulary);
+}
+
+void ft_loss(const ft_pass *pass, ft_matrix hidden, float label_smoothing,
+             ft_matrix hidden_gradient) {
+    const bool training = pass->training != NULL;
+    const ft_layer *head = pass->model->layout->head;
+    const float scale =
+        pass->architecture->scale_output ? 1 / sqrtf((float)pass->architecture->d_model) : 1;
+    const ft_layer_view weights = ft_borrow_weights(pass->parameters, head);
+    const ft_layer_view gradients =
+        training ? ft_borrow_gradients(pass->parameters, head) : (ft_layer_view){0};
+
+    const int64_t chunk = chunk_rows(pass, hidden.rows);
+    const ft_matrix logits = temporary_logits(pass, FT_F32, chunk);
+    const ft_matrix logits_gradient =
+        training && pass->type != FT_F32 ? temporary_logits(pass, pass->type, chunk) : logits;
+
+    for (int64_t first = 0; first < hidden.rows; first += chunk) {
+        const int64_t rows = ft_min(chunk, hidden.rows - first);
+        const ft_matrix x = ft_matrix_rows(hidden, first, rows);
+        const ft_cross_entropy loss = {
+            .logits = ft_matrix_rows(logits, 0, rows),
+            .labels = pass->inputs.labels + first,
+            .smoothing = label_smoothing,
+            .gradient_scale = training ? pass->training->token_weight : 0,
+            .gradient = training ? ft_matrix_rows(logits_gradient, 0, rows) : (ft_matrix){0},
+            .loss_sum = &pass->model->totals->loss,
+        };
+        ft_linear(pass, x, weights.matrices[FT_INPUT_MATRIX], scale, loss.logits);
+        FT_CALL(pass->runtime, cross_entropy, &loss);
+        if (training) {
+            ft_linear_input_gradient(pass, loss.gradient, weights.matrices[FT_INPUT_MATRIX], scale,
+                                     false, ft_matrix_rows(hidden_gradient, first, rows));
+            ft_linear_weight_gradient(pass, loss.gradient, x, scale,
+                                      gradients.matrices[FT_INPUT_MATRIX]);
+        }
+    }
+
+    ft_release(pass, logits);
+    if (training) {
+        ft_return_gradients(pass->parameters, head);
+    }
+    ft_return_weights(pass->parameters, &weights);
+}

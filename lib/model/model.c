@@ -1,0 +1,129 @@
+#include "model/model.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "model/t5.h"
+
+/* The five of an ft_saved for each sublayer, and ample for the few that exist once. */
+static size_t most_buffers(const ft_layout *layout) {
+    return 5 * (size_t)layout->chain_length + 32;
+}
+
+static ft_status create_parts(ft_model *model, const ft_runtime *runtime,
+                              const ft_model_options *options, ft_error *error) {
+    const ft_layout *layout = model->layout;
+    model->saved = calloc((size_t)layout->chain_length, sizeof *model->saved);
+    if (model->saved == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    FT_TRY(ft_arena_create(&model->arena, runtime, options->arena_bytes, most_buffers(layout),
+                           options->check_arena, error));
+    FT_TRY(
+        ft_parameters_create(&model->parameters, layout, &model->arena, options->precision, error));
+    FT_TRY(ft_optimizer_create(&model->optimizer, options->optimizer, &model->parameters, error));
+    model->totals = ft_arena_take(&model->arena, FT_WORKSPACE, sizeof *model->totals);
+    for (int side = 0; side < FT_SIDES; side++) {
+        model->positions[side] = ft_positions_of(&layout->architecture, side == FT_SOURCE);
+        model->position_words[side] =
+            ft_arena_take(&model->arena, FT_WORKSPACE, ft_positions_bytes(model->positions[side]));
+    }
+    return FT_OK;
+}
+
+ft_status ft_model_create(ft_model *model, const ft_layout *layout, const ft_runtime *runtime,
+                          const ft_model_options *options, ft_error *error) {
+    FT_ASSERT(layout->chain_length <= FT_MAX_SUBLAYERS);
+    *model = (ft_model){.layout = layout};
+    const ft_status status = create_parts(model, runtime, options, error);
+    if (status != FT_OK) {
+        ft_model_destroy(model);
+    }
+    return status;
+}
+
+void ft_model_destroy(ft_model *model) {
+    ft_optimizer_destroy(&model->optimizer);
+    ft_parameters_destroy(&model->parameters);
+    ft_arena_destroy(&model->arena);
+    free(model->saved);
+    *model = (ft_model){0};
+}
+
+/* Takes the backend's scratch for work on `batch`. Releasing it ends that work. */
+static void *take_scratch(ft_model *model, const ft_batch *batch) {
+    const ft_architecture *shape = &model->layout->architecture;
+    const ft_runtime *runtime = model->arena.runtime;
+    const int64_t widest =
+        ft_max(ft_max(shape->d_model, shape->d_ff), (int64_t)shape->num_heads * shape->d_kv);
+    const ft_limits limits = {
+        .rows = ft_max(batch->rows[FT_SOURCE], batch->rows[FT_TARGET]),
+        .sequences = batch->size.sequences,
+        .longest = (int32_t)ft_max(batch->size.longest[FT_SOURCE], batch->size.longest[FT_TARGET]),
+        .heads = shape->num_heads,
+        .head_size = shape->d_kv,
+        .reach =
+            (int32_t)ft_max(model->positions[FT_SOURCE].reach, model->positions[FT_TARGET].reach),
+        .norm_width = shape->d_model,
+        .tensor_rows = ft_max(widest, ft_max(shape->vocab_size, shape->buckets)),
+        .tensor_columns = widest,
+    };
+    const size_t bytes = runtime->info.traits.scratch_bytes(&runtime->info.traits, &limits);
+    void *scratch = ft_arena_take(&model->arena, FT_WORKSPACE, bytes);
+    FT_CALL(runtime, set_scratch, scratch, bytes);
+    return scratch;
+}
+
+static void run_pass(ft_model *model, const ft_batch *batch, float label_smoothing,
+                     const ft_training_options *training) {
+    const ft_runtime *runtime = model->arena.runtime;
+    void *scratch = take_scratch(model, batch);
+    int32_t *words = ft_arena_take(&model->arena, FT_WORKSPACE, ft_batch_bytes(batch));
+    FT_CALL(runtime, copy, FT_STREAM_COMPUTE, FT_HOST_TO_DEVICE, words, batch->words,
+            ft_batch_bytes(batch));
+    ft_pass pass = {
+        .model = model,
+        .runtime = runtime,
+        .architecture = &model->layout->architecture,
+        .parameters = &model->parameters,
+        .arena = &model->arena,
+        .type = ft_working_type(model->parameters.precision),
+        .training = training,
+        .batch = batch,
+        .inputs = ft_batch_view_at(batch, words),
+    };
+    (training != NULL ? ft_t5_train : ft_t5_evaluate)(&pass, label_smoothing);
+    ft_arena_release(&model->arena, scratch);
+}
+
+void ft_model_clear_totals(ft_model *model) {
+    FT_CALL(model->arena.runtime, fill, model->totals, 0, sizeof *model->totals);
+}
+
+void ft_model_evaluate(ft_model *model, const ft_batch *batch, float label_smoothing) {
+    run_pass(model, batch, label_smoothing, NULL);
+}
+
+void ft_model_begin_update(ft_model *model) {
+    ft_model_clear_totals(model);
+    ft_gradients_begin(&model->parameters, &model->totals->gradient_squares);
+}
+
+void ft_model_train(ft_model *model, const ft_batch *batch, float label_smoothing,
+                    const ft_training_options *options) {
+    model->parameters.last_pass = options->last;
+    run_pass(model, batch, label_smoothing, options);
+}
+
+void ft_model_apply_update(ft_model *model, const ft_optimizer_step *step) {
+    static const ft_batch smallest = {.size = {1, {1, 1}, {1, 1}}, .rows = {1, 1}};
+    ft_runtime_begin_phase(model->arena.runtime, "optimizer");
+    void *scratch = take_scratch(model, &smallest);
+    ft_optimizer_apply(&model->optimizer, &model->parameters, step);
+    ft_arena_release(&model->arena, scratch);
+    ft_runtime_end_phase(model->arena.runtime);
+}
+
+void ft_model_end_update(ft_model *model) {
+    ft_gradients_end(&model->parameters);
+}

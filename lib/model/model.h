@@ -1,0 +1,72 @@
+/* A model on a device, and everything that can be done to it there.
+ *
+ *     ft_model_begin_update
+ *     ft_model_train          for each micro-batch
+ *     ft_model_apply_update   once `totals` have been read and found finite
+ *     ft_model_end_update
+ *
+ * None of this waits for the device or reads from it, so all of it also runs on the meter. */
+#ifndef FT_MODEL_MODEL_H
+#define FT_MODEL_MODEL_H
+
+#include "model/optimizer.h"
+#include "model/positions.h"
+#include "model/segments.h"
+
+typedef struct {
+    double loss;             /* summed over tokens */
+    double gradient_squares; /* complete after the update's last micro-batch */
+} ft_totals;
+
+/* Points in a training pass at which the planner reads the arena and the meter. */
+typedef enum {
+    FT_SUBLAYER_BEGINS, /* its input has been taken */
+    FT_SUBLAYER_CLOSES, /* all that it saves has been taken; only its last product is to come */
+    FT_SUBLAYER_ENDS,
+    FT_SUBLAYER_BACKWARD_BEGINS,
+} ft_moment;
+
+typedef struct {
+    const ft_segments *segments;
+    uint32_t dropout_threshold;
+    float token_weight; /* 1 / the target tokens of the whole update */
+    bool last;          /* micro-batch of the update */
+    void (*observe)(void *observer, ft_moment moment, int sublayer); /* may be NULL */
+    void *observer;
+} ft_training_options;
+
+typedef struct {
+    const ft_layout *layout;
+    ft_arena arena;
+    ft_parameters parameters;
+    ft_optimizer optimizer;
+    ft_totals *totals; /* on the device */
+    ft_positions positions[FT_SIDES];
+    int32_t *position_words[FT_SIDES]; /* on the device */
+    struct ft_saved *saved;            /* [chain_length], during a pass */
+} ft_model;
+
+typedef struct {
+    ft_precision precision;
+    ft_optimizer_kind optimizer;
+    size_t arena_bytes;
+    bool check_arena;
+} ft_model_options;
+
+/* Takes the arena. The model must not move, and needs ft_model_load or ft_model_initialize. */
+ft_status ft_model_create(ft_model *model, const ft_layout *layout, const ft_runtime *runtime,
+                          const ft_model_options *options, ft_error *error);
+/* Does nothing to a zeroed model. */
+void ft_model_destroy(ft_model *model);
+
+void ft_model_clear_totals(ft_model *model);
+void ft_model_evaluate(ft_model *model, const ft_batch *batch, float label_smoothing);
+
+/* Clears the totals too. */
+void ft_model_begin_update(ft_model *model);
+void ft_model_train(ft_model *model, const ft_batch *batch, float label_smoothing,
+                    const ft_training_options *options);
+void ft_model_apply_update(ft_model *model, const ft_optimizer_step *step);
+void ft_model_end_update(ft_model *model);
+
+#endif

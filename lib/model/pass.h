@@ -1,0 +1,78 @@
+/* One micro-batch on its way through the model: what the files of the T5 step share.
+ *
+ * t5.c is the whole pass, stack.c an encoder or decoder with its recomputation, sublayers.c what
+ * lies between one norm and the next residual sum, and loss.c the head. */
+#ifndef FT_MODEL_PASS_H
+#define FT_MODEL_PASS_H
+
+#include "device/matrix.h"
+#include "model/model.h"
+
+typedef struct {
+    ft_model *model;
+    const ft_runtime *runtime;
+    const ft_architecture *architecture;
+    ft_parameters *parameters;
+    ft_arena *arena;
+    ft_dtype type;                       /* of matrix operands */
+    const ft_training_options *training; /* NULL when evaluating */
+    const ft_batch *batch;
+    ft_batch_view inputs;
+} ft_pass;
+
+/* The encoder or the decoder. */
+typedef struct {
+    ft_pass *pass;
+    ft_side side;
+    const ft_stack_layout *layout;
+    int64_t rows;
+    ft_matrix bias, bias_gradient;     /* fp32 [distances, heads] */
+    ft_matrix memory, memory_gradient; /* the encoder's output, for the decoder */
+    ft_matrix final_sum;               /* fp32: what the final norm took */
+} ft_stack;
+
+/* What a sublayer's backward pass needs of its forward pass. Norm outputs and activations are
+ * missing on purpose: the backward kernels make them again at almost no cost. */
+typedef struct ft_saved {
+    ft_matrix input;     /* fp32 [rows, d_model]: the residual stream */
+    ft_matrix projected; /* qkv, q, or the feed-forward layer's hidden values */
+    ft_matrix keys_values;
+    ft_matrix context;
+    float *log_sums;
+} ft_saved;
+
+/* Kept until the backward pass has used it. */
+static inline ft_matrix ft_keep(const ft_pass *pass, ft_dtype type, int64_t rows, int64_t columns) {
+    return ft_arena_take_matrix(pass->arena, FT_ACTIVATIONS, type, rows, columns);
+}
+
+static inline ft_matrix ft_temporary(const ft_pass *pass, ft_dtype type, int64_t rows,
+                                     int64_t columns) {
+    return ft_arena_take_matrix(pass->arena, FT_WORKSPACE, type, rows, columns);
+}
+
+/* With everything taken after it in the same way. */
+static inline void ft_release(const ft_pass *pass, ft_matrix matrix) {
+    ft_arena_release(pass->arena, matrix.data);
+}
+
+/* Each sublayer has two dropouts: on the branch that is added just before it, and inside it. A
+ * stack's final norm counts as one more sublayer, whose inner dropout is on the stack's output. */
+typedef enum { FT_BEFORE, FT_INSIDE } ft_dropout_place;
+
+static inline ft_dropout ft_dropout_at(const ft_stack *stack, ft_dropout_place place, int index) {
+    const ft_pass *pass = stack->pass;
+    return (ft_dropout){
+        .row_seeds = pass->inputs.sides[stack->side].row_seeds,
+        .site = 2 * ((uint32_t)index + stack->side) + place,
+        .threshold = pass->training != NULL ? pass->training->dropout_threshold : 0,
+    };
+}
+
+static inline void ft_observe(const ft_pass *pass, ft_moment moment, int index) {
+    if (pass->training != NULL && pass->training->observe != NULL) {
+        pass->training->observe(pass->training->observer, moment, index);
+    }
+}
+
+#endif

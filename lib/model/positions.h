@@ -1,0 +1,31 @@
+/* T5's relative positions. The model learns a bias per bucket of distances; attention wants one per
+ * distance. That is a table lookup like the embedding, and its gradient is the embedding's too. */
+#ifndef FT_MODEL_POSITIONS_H
+#define FT_MODEL_POSITIONS_H
+
+#include "backend.h"
+#include "weights/architecture.h"
+
+/* `distance` is the key's position less the query's. The decoder only looks back, so it is not
+ * `bidirectional` and spends all its buckets on the past. */
+int ft_position_bucket(const ft_architecture *architecture, bool bidirectional, int distance);
+
+/* From distances [-reach, reach] to buckets. Beyond the reach, the bucket changes no more. */
+typedef struct {
+    int32_t reach;
+    int32_t buckets_used;
+} ft_positions;
+
+ft_positions ft_positions_of(const ft_architecture *architecture, bool bidirectional);
+
+static inline int64_t ft_positions_distances(ft_positions positions) {
+    return 2 * (int64_t)positions.reach + 1;
+}
+
+/* The lookup as a block of words: its size, its contents, and a view of a copy at `words`. */
+size_t ft_positions_bytes(ft_positions positions);
+void ft_positions_pack(const ft_architecture *architecture, bool bidirectional,
+                       ft_positions positions, int32_t *words);
+ft_lookup ft_positions_lookup(ft_positions positions, const int32_t *words);
+
+#endif

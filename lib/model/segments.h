@@ -1,0 +1,21 @@
+/* What is recomputed. A segment is a run of sublayers, within one stack, that keeps only its input
+ * and is run again in the backward pass, except for its last matrix product. */
+#ifndef FT_MODEL_SEGMENTS_H
+#define FT_MODEL_SEGMENTS_H
+
+#include <stdint.h>
+
+typedef enum {
+    FT_KEPT, /* in no segment */
+    FT_STARTS_SEGMENT,
+    FT_CONTINUES_SEGMENT,
+} ft_role;
+
+enum { FT_MAX_SUBLAYERS = 5 * 1024 };
+
+/* An ft_role for each sublayer of the chain. All zeros recomputes nothing. */
+typedef struct {
+    uint8_t roles[FT_MAX_SUBLAYERS];
+} ft_segments;
+
+#endif

@@ -1,0 +1,147 @@
+#include "text/batch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+
+enum { FILLER = -1 };
+
+/* Where each array starts, in words. */
+typedef struct {
+    struct {
+        size_t offsets, ids, order, starts, row_seeds;
+    } sides[FT_SIDES];
+    size_t labels, end;
+} block_layout;
+
+static block_layout lay_out(const ft_batch *batch) {
+    block_layout layout;
+    size_t next = 0;
+    for (int side = 0; side < FT_SIDES; side++) {
+        const size_t rows = (size_t)batch->rows[side];
+        layout.sides[side].ids = next;
+        layout.sides[side].order = next + rows;
+        layout.sides[side].row_seeds = next + 2 * rows;
+        layout.sides[side].starts = next + 3 * rows;
+        layout.sides[side].offsets = next + 4 * rows + 1;
+        next = layout.sides[side].offsets + (size_t)batch->size.sequences + 1;
+    }
+    layout.labels = next;
+    layout.end = next + (size_t)batch->rows[FT_TARGET];
+    return layout;
+}
+
+ft_batch_size ft_batch_size_of(const ft_dataset *dataset, const ft_batch_member *members,
+                               int32_t count) {
+    ft_batch_size size = {.sequences = count};
+    for (int side = 0; side < FT_SIDES; side++) {
+        for (int32_t i = 0; i < count; i++) {
+            const int length = ft_sequence_length(ft_dataset_side(dataset, side), members[i].row);
+            size.tokens[side] += length;
+            size.longest[side] = length > size.longest[side] ? length : size.longest[side];
+        }
+    }
+    return size;
+}
+
+ft_batch ft_batch_outline(ft_batch_size size, const ft_traits *traits) {
+    return (ft_batch){.size = size,
+                      .rows = {traits->round_rows(size.tokens[FT_SOURCE]),
+                               traits->round_rows(size.tokens[FT_TARGET])}};
+}
+
+size_t ft_batch_bytes(const ft_batch *batch) {
+    return lay_out(batch).end * sizeof(int32_t);
+}
+
+static int by_id_then_row(const void *left, const void *right, void *context) {
+    const int32_t *ids = context;
+    const int32_t a = *(const int32_t *)left;
+    const int32_t b = *(const int32_t *)right;
+    return ids[a] != ids[b] ? ids[a] - ids[b] : a - b;
+}
+
+int32_t ft_group_by_id(int32_t *ids, int32_t tokens, int32_t *order, int32_t *starts) {
+    for (int32_t row = 0; row < tokens; row++) {
+        order[row] = row;
+    }
+    qsort_r(order, (size_t)tokens, sizeof *order, by_id_then_row, ids);
+    int32_t groups = 0;
+    for (int32_t i = 0; i < tokens; i++) {
+        if (i == 0 || ids[order[i]] != ids[order[i - 1]]) {
+            starts[groups++] = i;
+        }
+    }
+    starts[groups] = tokens;
+    return groups;
+}
+
+/* Returns the sequences' total length. */
+static int32_t concatenate(const ft_sequences *sequences, const ft_batch_member *members,
+                           int32_t count, int32_t *ids, int32_t *offsets) {
+    offsets[0] = 0;
+    for (int32_t i = 0; i < count; i++) {
+        const int length = ft_sequence_length(sequences, members[i].row);
+        memcpy(ids + offsets[i], ft_sequence_ids(sequences, members[i].row), length * sizeof *ids);
+        offsets[i + 1] = offsets[i] + length;
+    }
+    return offsets[count];
+}
+
+static void seed_rows(uint64_t dropout_key, const ft_batch_member *members, int32_t count,
+                      const int32_t *offsets, uint32_t *row_seeds) {
+    for (int32_t i = 0; i < count; i++) {
+        const uint64_t example_key = ft_random(dropout_key, (uint64_t)members[i].place);
+        for (int32_t row = offsets[i]; row < offsets[i + 1]; row++) {
+            row_seeds[row] = (uint32_t)ft_random(example_key, (uint64_t)(row - offsets[i]));
+        }
+    }
+}
+
+static void shift_right(int32_t *ids, const int32_t *offsets, int32_t count, int32_t start_id) {
+    for (int32_t i = 0; i < count; i++) {
+        int32_t *sequence = ids + offsets[i];
+        memmove(sequence + 1, sequence, (offsets[i + 1] - offsets[i] - 1) * sizeof *ids);
+        sequence[0] = start_id;
+    }
+}
+
+void ft_batch_pack(ft_batch *batch, const ft_dataset *dataset, const ft_batch_member *members,
+                   int32_t start_id, uint64_t dropout_key, int32_t *words) {
+    const block_layout layout = lay_out(batch);
+    const int32_t count = batch->size.sequences;
+    for (size_t i = 0; i < layout.end; i++) {
+        words[i] = FILLER;
+    }
+    for (int side = 0; side < FT_SIDES; side++) {
+        int32_t *ids = words + layout.sides[side].ids;
+        int32_t *offsets = words + layout.sides[side].offsets;
+        const int32_t tokens =
+            concatenate(ft_dataset_side(dataset, side), members, count, ids, offsets);
+        if (side == FT_TARGET) {
+            memcpy(words + layout.labels, ids, tokens * sizeof *ids);
+            shift_right(ids, offsets, count, start_id);
+        }
+        seed_rows(dropout_key, members, count, offsets,
+                  (uint32_t *)words + layout.sides[side].row_seeds);
+        batch->distinct[side] = ft_group_by_id(ids, tokens, words + layout.sides[side].order,
+                                               words + layout.sides[side].starts);
+    }
+    batch->words = words;
+}
+
+ft_batch_view ft_batch_view_at(const ft_batch *batch, const int32_t *words) {
+    const block_layout layout = lay_out(batch);
+    ft_batch_view view = {.labels = words + layout.labels};
+    for (int side = 0; side < FT_SIDES; side++) {
+        view.sides[side].packing =
+            (ft_packing){words + layout.sides[side].offsets, batch->size.sequences,
+                         batch->size.tokens[side], batch->size.longest[side]};
+        view.sides[side].lookup =
+            (ft_lookup){words + layout.sides[side].ids, words + layout.sides[side].order,
+                        words + layout.sides[side].starts, batch->distinct[side]};
+        view.sides[side].row_seeds = (const uint32_t *)words + layout.sides[side].row_seeds;
+    }
+    return view;
+}

@@ -1,0 +1,51 @@
+#include "text/order.h"
+
+#include <stdlib.h>
+
+#include "base/random.h"
+
+ft_status ft_order_create(ft_order *order, size_t rows, size_t update_size, bool drop_last,
+                          uint64_t key, ft_error *error) {
+    *order = (ft_order){
+        .rows = rows,
+        .update_size = update_size,
+        .updates_per_epoch = (int64_t)((drop_last ? rows : rows + update_size - 1) / update_size),
+        .key = key,
+        .shuffled_epoch = -1,
+    };
+    if (order->updates_per_epoch == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "dataloader_drop_last leaves nothing of %zu rows when an update takes %zu; "
+                       "turn it off or lower the batch size",
+                       rows, update_size);
+    }
+    order->shuffled = calloc(rows, sizeof *order->shuffled);
+    return order->shuffled == NULL ? FT_OUT_OF_MEMORY(error) : FT_OK;
+}
+
+void ft_order_destroy(ft_order *order) {
+    free(order->shuffled);
+    *order = (ft_order){0};
+}
+
+/* Fisher-Yates, inside out. */
+static void shuffle(ft_order *order, int64_t epoch) {
+    const uint64_t key = ft_random(order->key, (uint64_t)epoch);
+    for (size_t i = 0; i < order->rows; i++) {
+        const size_t other = ft_random(key, i) % (i + 1);
+        order->shuffled[i] = order->shuffled[other];
+        order->shuffled[other] = i;
+    }
+    order->shuffled_epoch = epoch;
+}
+
+const size_t *ft_order_update(ft_order *order, int64_t index, int32_t *count) {
+    const int64_t epoch = index / order->updates_per_epoch;
+    if (epoch != order->shuffled_epoch) {
+        shuffle(order, epoch);
+    }
+    const size_t first = (size_t)(index % order->updates_per_epoch) * order->update_size;
+    const size_t left = order->rows - first;
+    *count = (int32_t)(left < order->update_size ? left : order->update_size);
+    return order->shuffled + first;
+}

@@ -1,0 +1,28 @@
+/* Which examples make up each update: a function of the seed and the step, and of nothing else.
+ * Every epoch is a fresh shuffle, cut into updates; the last one of an epoch may be short. */
+#ifndef FT_TEXT_ORDER_H
+#define FT_TEXT_ORDER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef struct {
+    size_t rows, update_size;
+    int64_t updates_per_epoch;
+    uint64_t key;
+    int64_t shuffled_epoch;
+    size_t *shuffled; /* [rows] */
+} ft_order;
+
+/* `drop_last` leaves the short update out, and needs rows for at least one whole update. */
+ft_status ft_order_create(ft_order *order, size_t rows, size_t update_size, bool drop_last,
+                          uint64_t key, ft_error *error);
+void ft_order_destroy(ft_order *order);
+
+/* The rows of update `index`, counted from 0. They last until the next call. */
+const size_t *ft_order_update(ft_order *order, int64_t index, int32_t *count);
+
+#endif
