@@ -1,0 +1,10 @@
+#ifndef FT_PLAN_ADVICE_H
+#define FT_PLAN_ADVICE_H
+
+#include "plan/plan.h"
+
+/* For a plan that does not fit: returns FT_DOES_NOT_FIT with the shortfall and the settings that
+ * would fit, each of which has been planned. */
+ft_status ft_explain_misfit(const ft_plan_request *request, const ft_plan *plan, ft_error *error);
+
+#endif

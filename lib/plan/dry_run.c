@@ -1,0 +1,138 @@
+#include "plan/dry_run.h"
+
+#include "base/numbers.h"
+#include "device/meter.h"
+
+#define UNLIMITED_BYTES ((size_t)1 << 62)
+
+static const ft_segments no_segments;
+
+typedef struct {
+    ft_meter meter;
+    ft_model model;
+    ft_profile *profile;
+    int sublayer; /* whose peak the arena is now showing */
+} dry_run;
+
+static ft_status start(dry_run *run, const ft_workload *workload, ft_error *error) {
+    const ft_model_options options = {.precision = workload->precision,
+                                      .optimizer = workload->optimizer,
+                                      .arena_bytes = UNLIMITED_BYTES};
+    ft_meter_init(&run->meter, &workload->traits);
+    run->profile = NULL;
+    run->sublayer = 0;
+    return ft_model_create(&run->model, workload->layout, &run->meter.runtime, &options, error);
+}
+
+static ft_measurement finish(dry_run *run) {
+    const ft_measurement measurement = {run->model.arena.peak, run->meter.flops, run->meter.cost};
+    ft_model_destroy(&run->model);
+    return measurement;
+}
+
+/* Gives the peak so far to the current sublayer, and moves on to `next`. */
+static void attribute_peak(dry_run *run, int next) {
+    ft_arena *arena = &run->model.arena;
+    size_t *peak = &run->profile->peak[run->sublayer];
+    *peak = ft_max_size(*peak, arena->recent_peak);
+    arena->recent_peak = arena->now.total;
+    run->sublayer = next;
+}
+
+static void record_moment(void *observer, ft_moment moment, int sublayer) {
+    dry_run *run = observer;
+    const size_t kept = run->model.arena.now.by_use[FT_ACTIVATIONS];
+    switch (moment) {
+    case FT_SUBLAYER_BEGINS:
+        run->profile->kept_at_begin[sublayer] = kept;
+        run->profile->cost_at_begin[sublayer] = run->meter.cost;
+        break;
+    case FT_SUBLAYER_CLOSES:
+        run->profile->kept_at_close[sublayer] = kept;
+        run->profile->cost_at_close[sublayer] = run->meter.cost;
+        break;
+    case FT_SUBLAYER_ENDS:
+        attribute_peak(run, sublayer + 1);
+        break;
+    case FT_SUBLAYER_BACKWARD_BEGINS:
+        attribute_peak(run, sublayer);
+        break;
+    }
+}
+
+static void run_update(dry_run *run, const ft_batch_size *size, const ft_segments *segments) {
+    const ft_batch batch = ft_batch_outline(*size, &run->meter.runtime.info.traits);
+    const ft_training_options options = {.segments = segments,
+                                         .last = true,
+                                         .observe = run->profile != NULL ? record_moment : NULL,
+                                         .observer = run};
+    ft_model_begin_update(&run->model);
+    ft_model_train(&run->model, &batch, 0, &options);
+    ft_model_apply_update(&run->model, &(ft_optimizer_step){.step = 1});
+    ft_model_end_update(&run->model);
+}
+
+static void run_evaluation(dry_run *run, const ft_batch_size *size) {
+    const ft_batch batch = ft_batch_outline(*size, &run->meter.runtime.info.traits);
+    ft_model_evaluate(&run->model, &batch, 0);
+}
+
+ft_status ft_measure_training(const ft_workload *workload, const ft_batch_size *capacity,
+                              const ft_segments *segments, ft_measurement *measurement,
+                              ft_error *error) {
+    dry_run run;
+    FT_TRY(start(&run, workload, error));
+    run_update(&run, capacity, segments);
+    *measurement = finish(&run);
+    return FT_OK;
+}
+
+ft_status ft_profile_training(const ft_workload *workload, const ft_batch_size *capacity,
+                              ft_profile *profile, ft_error *error) {
+    dry_run run;
+    FT_TRY(start(&run, workload, error));
+    run.profile = profile;
+    for (int i = 0; i <= workload->layout->chain_length; i++) {
+        profile->peak[i] = 0;
+    }
+    run_update(&run, capacity, &no_segments);
+    attribute_peak(&run, 0);
+    profile->whole = finish(&run);
+    return FT_OK;
+}
+
+ft_status ft_measure_evaluation(const ft_workload *workload, const ft_batch_size *capacity,
+                                ft_measurement *measurement, ft_error *error) {
+    dry_run run;
+    FT_TRY(start(&run, workload, error));
+    run_evaluation(&run, capacity);
+    *measurement = finish(&run);
+    return FT_OK;
+}
+
+ft_status ft_warm_up(const ft_workload *workload, const ft_batch_size *capacity, bool training,
+                     const ft_runtime *runtime, ft_error *error) {
+    if (runtime->backend->warm_matmul == NULL) {
+        return FT_OK;
+    }
+    dry_run run;
+    FT_TRY(start(&run, workload, error));
+    run.meter.warm_on = runtime;
+    /* A product's shape depends on the rows of one side only, so both can step through the
+     * backend's set together. A host library has no such set, only buffers to grow. */
+    const int64_t most = ft_max(capacity->tokens[FT_SOURCE], capacity->tokens[FT_TARGET]);
+    for (int64_t rows = 0; rows < most;) {
+        rows = workload->traits.is_host ? most : workload->traits.round_rows(rows + 1);
+        ft_batch_size size = *capacity;
+        for (int side = 0; side < FT_SIDES; side++) {
+            size.tokens[side] = (int32_t)ft_min(rows, size.tokens[side]);
+        }
+        if (training) {
+            run_update(&run, &size, &no_segments);
+        } else {
+            run_evaluation(&run, &size);
+        }
+    }
+    finish(&run);
+    return ft_runtime_wait(runtime, error);
+}

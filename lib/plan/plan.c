@@ -1,0 +1,212 @@
+#include "plan/plan.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/numbers.h"
+#include "plan/segment_search.h"
+
+static size_t outside_arena(const ft_plan_request *request) {
+    return request->runtime_bytes + request->communication_bytes;
+}
+
+static size_t arena_budget(const ft_plan_request *request) {
+    return ft_excess(request->budget, outside_arena(request));
+}
+
+static void set_arena(const ft_plan_request *request, ft_usage arena, ft_plan *plan) {
+    plan->arena = arena;
+    plan->planned_bytes = arena.total + outside_arena(request);
+    plan->fits = plan->planned_bytes <= request->budget;
+}
+
+/* ---- Training at one capacity -------------------------------------------------------------- */
+
+/* With FT_RECOMPUTE_AUTO, *found is false if nothing fits within `slowdown_limit`. */
+static ft_status choose_segments(const ft_plan_request *request, const ft_profile *profile,
+                                 double slowdown_limit, ft_segments *segments, bool *found,
+                                 ft_error *error) {
+    const ft_layout *layout = request->workload.layout;
+    const int blocks = request->segment_blocks;
+    *found = true;
+    *segments = (ft_segments){0};
+    switch (request->recompute) {
+    case FT_RECOMPUTE_OFF:
+        break;
+    case FT_RECOMPUTE_ON:
+        if (blocks > 0) {
+            ft_uniform_segments(layout, blocks, segments);
+            break;
+        }
+        return ft_cheapest_segments(layout, profile, 0, ft_lowest_peak(layout, profile, 0),
+                                    INFINITY, segments, found, error);
+    case FT_RECOMPUTE_AUTO:
+        if (profile->whole.peak.total > arena_budget(request)) {
+            const double cost_limit = slowdown_limit * profile->whole.flops - profile->whole.cost;
+            return ft_cheapest_segments(layout, profile, blocks, arena_budget(request), cost_limit,
+                                        segments, found, error);
+        }
+    }
+    return FT_OK;
+}
+
+/* The search only proposes segments. The figures are those of a dry run with them. */
+static ft_status try_capacity(const ft_plan_request *request, const ft_batch_size *capacity,
+                              double slowdown_limit, ft_plan *plan, bool *found, ft_error *error) {
+    ft_profile *profile = malloc(sizeof *profile);
+    if (profile == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    *plan = (ft_plan){.precision = request->workload.precision, .training_capacity = *capacity};
+    *found = false;
+    ft_status status = ft_profile_training(&request->workload, capacity, profile, error);
+    if (status == FT_OK) {
+        plan->useful_flops = profile->whole.flops;
+        status = choose_segments(request, profile, slowdown_limit, &plan->segments, found, error);
+    }
+    free(profile);
+    if (status != FT_OK || !*found) {
+        return status;
+    }
+
+    ft_measurement measurement;
+    FT_TRY(ft_measure_training(&request->workload, capacity, &plan->segments, &measurement, error));
+    set_arena(request, measurement.peak, plan);
+    plan->extra_flops = measurement.flops / plan->useful_flops - 1;
+    plan->slowdown = measurement.cost / plan->useful_flops;
+    return FT_OK;
+}
+
+ft_status ft_plan_capacity(const ft_plan_request *request, const ft_batch_size *capacity,
+                           ft_plan *plan, ft_error *error) {
+    bool found = false;
+    FT_TRY(try_capacity(request, capacity, INFINITY, plan, &found, error));
+    if (found) {
+        return FT_OK;
+    }
+    ft_plan_request smallest = *request;
+    smallest.recompute = FT_RECOMPUTE_ON;
+    return try_capacity(&smallest, capacity, INFINITY, plan, &found, error);
+}
+
+/* ---- Choosing the capacity ----------------------------------------------------------------- */
+
+/* The next batch size worth trying: the least one that takes an update in fewer micro-batches. */
+static int64_t next_batch_size(int64_t update_examples, int64_t examples) {
+    const int64_t passes = ft_ceil_divide(update_examples, examples);
+    return passes > 1 ? ft_ceil_divide(update_examples, passes - 1) : update_examples;
+}
+
+static ft_status plan_training(const ft_plan_request *request, ft_plan *best, ft_error *error) {
+    const ft_lengths *lengths = request->training.lengths;
+    const ft_batch_size *ceiling = &request->training.ceiling;
+    ft_plan candidate;
+    bool found = false;
+    if (!request->search_capacity) {
+        /* A limit of 0 forbids recomputation that was not asked for. */
+        FT_TRY(try_capacity(request, ceiling, 0, best, &found, error));
+        if (best->fits) {
+            return FT_OK;
+        }
+    }
+
+    /* Larger micro-batches run faster, until they need too much recomputation or do not fit. */
+    ft_batch_size capacity = ft_capacity_for_examples(lengths, 1);
+    FT_TRY(ft_plan_capacity(request, &capacity, best, error));
+    for (int64_t examples = 1;
+         best->fits && ft_total_tokens(&capacity) < ft_total_tokens(ceiling);) {
+        examples = next_batch_size(lengths->examples, examples);
+        capacity = ft_capacity_for_examples(lengths, examples);
+        if (ft_total_tokens(&capacity) >= ft_total_tokens(ceiling)) {
+            capacity = *ceiling;
+        }
+        FT_TRY(try_capacity(request, &capacity, best->slowdown, &candidate, &found, error));
+        if (candidate.fits && candidate.slowdown <= best->slowdown) {
+            *best = candidate;
+        }
+    }
+    return FT_OK;
+}
+
+/* A test that holds up to some number of examples, and not beyond. */
+typedef ft_status (*size_test)(const ft_plan_request *request, int32_t examples, bool *fits,
+                               ft_error *error);
+
+/* 0 if it does not hold for 1. */
+static ft_status largest_that_fits(const ft_plan_request *request, size_test test, int32_t most,
+                                   int32_t *examples, ft_error *error) {
+    *examples = 0;
+    while (*examples < most) {
+        const int32_t middle = most - (most - *examples) / 2;
+        bool fits = false;
+        FT_TRY(test(request, middle, &fits, error));
+        if (fits) {
+            *examples = middle;
+        } else {
+            most = middle - 1;
+        }
+    }
+    return FT_OK;
+}
+
+static ft_status evaluation_fits(const ft_plan_request *request, int32_t examples, bool *fits,
+                                 ft_error *error) {
+    const ft_batch_size capacity = ft_capacity_for_examples(request->evaluation.lengths, examples);
+    ft_measurement measurement;
+    FT_TRY(ft_measure_evaluation(&request->workload, &capacity, &measurement, error));
+    *fits = measurement.peak.total <= arena_budget(request);
+    return FT_OK;
+}
+
+/* Evaluation has the room of gradients and activations, so it seldom sets the peak. */
+static ft_status add_evaluation(const ft_plan_request *request, ft_plan *plan, ft_error *error) {
+    const ft_demand *demand = &request->evaluation;
+    const bool may_grow = plan->fits || request->training.lengths == NULL;
+    int32_t examples = may_grow ? ft_capacity_examples(demand->lengths, &demand->ceiling) : 1;
+    FT_TRY(largest_that_fits(request, evaluation_fits, examples, &examples, error));
+    plan->evaluation_capacity = ft_capacity_for_examples(demand->lengths, ft_max(examples, 1));
+
+    ft_measurement measurement;
+    FT_TRY(
+        ft_measure_evaluation(&request->workload, &plan->evaluation_capacity, &measurement, error));
+    if (measurement.peak.total > plan->arena.total) {
+        set_arena(request, measurement.peak, plan);
+    }
+    return FT_OK;
+}
+
+static ft_status plan_in_precision(const ft_plan_request *request, ft_plan *plan, ft_error *error) {
+    *plan = (ft_plan){.precision = request->workload.precision};
+    if (request->training.lengths != NULL) {
+        FT_TRY(plan_training(request, plan, error));
+    }
+    return request->evaluation.lengths != NULL ? add_evaluation(request, plan, error) : FT_OK;
+}
+
+ft_status ft_make_plan(const ft_plan_request *request, ft_plan *plan, ft_error *error) {
+    FT_TRY(plan_in_precision(request, plan, error));
+    if (plan->fits || request->workload.precision != FT_BF16_STANDING) {
+        return FT_OK;
+    }
+    ft_plan_request leaner = *request;
+    leaner.workload.precision = FT_BF16_PER_USE;
+    return plan_in_precision(&leaner, plan, error);
+}
+
+static ft_status training_fits(const ft_plan_request *request, int32_t examples, bool *fits,
+                               ft_error *error) {
+    const ft_batch_size capacity = ft_capacity_for_examples(request->training.lengths, examples);
+    ft_plan plan;
+    FT_TRY(ft_plan_capacity(request, &capacity, &plan, error));
+    *fits = plan.fits;
+    return FT_OK;
+}
+
+ft_status ft_largest_batch(const ft_plan_request *request, int32_t *examples, ft_error *error) {
+    const int32_t *longest = request->training.lengths->longest;
+    const ft_lengths lengths =
+        ft_uniform_lengths(INT32_MAX, longest[FT_SOURCE], longest[FT_TARGET]);
+    ft_plan_request unlimited = *request;
+    unlimited.training.lengths = &lengths;
+    return largest_that_fits(&unlimited, training_fits, lengths.examples, examples, error);
+}

@@ -1,0 +1,54 @@
+/* The search for the fastest schedule that fits. */
+#ifndef FT_PLAN_PLAN_H
+#define FT_PLAN_PLAN_H
+
+#include "plan/dry_run.h"
+#include "plan/lengths.h"
+
+typedef enum {
+    FT_RECOMPUTE_AUTO, /* the least that fits */
+    FT_RECOMPUTE_OFF,
+    FT_RECOMPUTE_ON, /* for the lowest peak; with `segment_blocks`, everything */
+} ft_recompute;
+
+/* Training or evaluation. */
+typedef struct {
+    const ft_lengths *lengths; /* NULL if it does not happen */
+    ft_batch_size ceiling;     /* the capacity asked for; the plan may take less */
+} ft_demand;
+
+typedef struct {
+    ft_workload workload; /* FT_BF16_STANDING may become FT_BF16_PER_USE */
+    ft_demand training, evaluation;
+    bool search_capacity; /* even if the ceiling fits as it is */
+    ft_recompute recompute;
+    int segment_blocks; /* 0: any segments */
+
+    size_t budget;              /* for everything that the process takes on the device */
+    size_t runtime_bytes;       /* outside the arena */
+    size_t communication_bytes; /* likewise */
+} ft_plan_request;
+
+/* If nothing fits, this is the smallest schedule that the request allows. */
+typedef struct {
+    bool fits;
+    size_t planned_bytes; /* the arena and what lies outside it */
+    ft_usage arena;
+    ft_precision precision;
+    ft_batch_size training_capacity, evaluation_capacity;
+    ft_segments segments;
+    double useful_flops; /* of a full micro-batch, without recomputation */
+    double extra_flops;  /* that recomputation adds, as a share of those */
+    double slowdown;     /* estimated time over that of the useful FLOPs at the best rate */
+} ft_plan;
+
+ft_status ft_make_plan(const ft_plan_request *request, ft_plan *plan, ft_error *error);
+
+/* Training alone, at exactly this capacity and in the request's own precision. */
+ft_status ft_plan_capacity(const ft_plan_request *request, const ft_batch_size *capacity,
+                           ft_plan *plan, ft_error *error);
+
+/* The most examples of the longest kind that one training micro-batch can hold; 0 if none. */
+ft_status ft_largest_batch(const ft_plan_request *request, int32_t *examples, ft_error *error);
+
+#endif
