@@ -1,0 +1,55 @@
+#include "arguments.h"
+
+#include <string.h>
+
+#include "config/config.h"
+
+#define SPLIT_FLAG "--split"
+
+static ft_status read_split(const char *name, ft_split *split, ft_error *error) {
+    if (name != NULL && strcmp(name, "train") == 0) {
+        *split = FT_SPLIT_TRAIN;
+    } else if (name != NULL && strcmp(name, "eval") == 0) {
+        *split = FT_SPLIT_EVAL;
+    } else {
+        return FT_FAIL(error, FT_BAD_INPUT, SPLIT_FLAG " takes train or eval");
+    }
+    return FT_OK;
+}
+
+/* Removes the subcommand's own options from `arguments`, which ends with NULL. */
+static ft_status take_own_options(const command *chosen, int *count, char **arguments,
+                                  invocation *call, ft_error *error) {
+    int kept = 0;
+    for (int i = 0; i < *count; i++) {
+        const char *argument = arguments[i];
+        if (chosen->takes_json && strcmp(argument, "--json") == 0) {
+            call->format = FT_FORMAT_JSON;
+        } else if (chosen->takes_split && strcmp(argument, SPLIT_FLAG) == 0) {
+            FT_TRY(read_split(arguments[++i], &call->split, error));
+        } else if (chosen->takes_split && strstr(argument, SPLIT_FLAG "=") == argument) {
+            FT_TRY(read_split(strchr(argument, '=') + 1, &call->split, error));
+        } else {
+            arguments[kept++] = arguments[i];
+        }
+    }
+    *count = kept;
+    return FT_OK;
+}
+
+ft_status read_arguments(const command *chosen, int count, char **arguments, ft_config *config,
+                         invocation *call, ft_error *error) {
+    FT_TRY(take_own_options(chosen, &count, arguments, call, error));
+    if (count == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "name a config file, as in `ft-seq2seq %s configs/train.json`; --help lists "
+                       "the settings",
+                       chosen->name);
+    }
+    const int files = arguments[0][0] != '-';
+    FT_TRY(ft_config_apply_flags(config, count - files, arguments + files, error));
+    if (files > 0) {
+        FT_TRY(ft_config_load(config, arguments[0], call->log, error));
+    }
+    return ft_config_finish(config, call->log, error);
+}

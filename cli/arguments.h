@@ -1,0 +1,12 @@
+/* What follows the subcommand: a config file, the subcommand's own options, and config keys as
+ * flags. */
+#ifndef FT_CLI_ARGUMENTS_H
+#define FT_CLI_ARGUMENTS_H
+
+#include "command.h"
+
+/* Fills and finishes `config`, and sets the format and split of `call`. Reorders `arguments`. */
+ft_status read_arguments(const command *chosen, int count, char **arguments, ft_config *config,
+                         invocation *call, ft_error *error);
+
+#endif

@@ -1,0 +1,26 @@
+/* A subcommand: arguments in, text out. The work is the library's. */
+#ifndef FT_CLI_COMMAND_H
+#define FT_CLI_COMMAND_H
+
+#include <stdbool.h>
+
+#include "ft_seq2seq.h"
+
+typedef struct {
+    const ft_config *config;
+    ft_format format;
+    ft_split split;
+    const ft_log *log;
+} invocation;
+
+typedef struct {
+    const char *name; /* one word, or two */
+    const char *summary;
+    const char *details; /* for its own --help, with an example */
+    bool takes_json, takes_split;
+    ft_status (*run)(const invocation *call, ft_error *error);
+} command;
+
+extern const command train_command, eval_command, plan_command, data_command, bench_memory_command;
+
+#endif

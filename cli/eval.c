@@ -1,0 +1,16 @@
+#include "command.h"
+
+static ft_status run(const invocation *call, ft_error *error) {
+    return ft_evaluate(call->config, stdout, call->log, error);
+}
+
+const command eval_command = {
+    .name = "eval",
+    .summary = "measure a model's loss on the validation data",
+    .details =
+        "Evaluates model_name_or_path on validation_file. The metrics go to standard output\n"
+        "and to eval_results.json in output_dir.\n\n"
+        "Example:\n"
+        "  ft-seq2seq eval configs/train.json --model-name-or-path runs/t5-small-sql\n",
+    .run = run,
+};

@@ -1,0 +1,130 @@
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "arguments.h"
+#include "base/text.h"
+#include "config/config.h"
+#include "console.h"
+
+static const command *const commands[] = {
+    &train_command,
+    &plan_command,
+    &eval_command,
+    &data_command,
+};
+
+static void print_overview(FILE *stream) {
+    fputs("ft-seq2seq fine-tunes T5 models.\n\n"
+          "Usage: ft-seq2seq COMMAND CONFIG [--KEY VALUE]...\n\nCommands:\n",
+          stream);
+    for (size_t i = 0; i < FT_COUNT(commands); i++) {
+        fprintf(stream, "  %-14s %s\n", commands[i]->name, commands[i]->summary);
+    }
+    fputs("\nCONFIG is a JSON file with the keys of transformers' Seq2SeqTrainingArguments. Every "
+          "key\n"
+          "is also a flag. `ft-seq2seq COMMAND --help` lists them.\n\n"
+          "Exit status: 0 done, 2 bad usage or input, 3 does not fit, 1 anything else.\n",
+          stream);
+}
+
+static void print_help(const command *chosen) {
+    printf("Usage: ft-seq2seq %s CONFIG%s%s [--KEY VALUE]...\n\n%s\n", chosen->name,
+           chosen->takes_split ? " [--split train|eval]" : "",
+           chosen->takes_json ? " [--json]" : "", chosen->details);
+    ft_config_write_help(stdout);
+}
+
+static bool asks_for_help(int count, char **arguments) {
+    for (int i = 0; i < count; i++) {
+        if (strcmp(arguments[i], "--help") == 0 || strcmp(arguments[i], "-h") == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The number of arguments that spell the command's name, or 0 if they do not. */
+static int words_matching(const command *candidate, int count, char **arguments) {
+    const char *name = candidate->name;
+    for (int word = 0; word < count; word++) {
+        const size_t length = strcspn(name, " ");
+        if (strlen(arguments[word]) != length || strncmp(arguments[word], name, length) != 0) {
+            break;
+        }
+        if (name[length] == '\0') {
+            return word + 1;
+        }
+        name += length + 1;
+    }
+    return 0;
+}
+
+static ft_status run_command(const command *chosen, int count, char **arguments, ft_error *error) {
+    if (asks_for_help(count, arguments)) {
+        print_help(chosen);
+        return FT_OK;
+    }
+    ft_config *config = NULL;
+    FT_TRY(ft_config_create(&config, error));
+    console terminal;
+    console_open(&terminal);
+    invocation call = {.config = config, .log = &terminal.log};
+    ft_status status = read_arguments(chosen, count, arguments, config, &call, error);
+    if (status == FT_OK) {
+        if (config->disable_tqdm) {
+            console_make_plain(&terminal);
+        }
+        status = chosen->run(&call, error);
+    }
+    console_clear(&terminal);
+    ft_config_free(config);
+    return status;
+}
+
+static ft_status dispatch(int count, char **arguments, ft_error *error) {
+    for (size_t i = 0; i < FT_COUNT(commands); i++) {
+        const int words = words_matching(commands[i], count, arguments);
+        if (words > 0) {
+            return run_command(commands[i], count - words, arguments + words, error);
+        }
+    }
+    if (count > 0 && strcmp(arguments[0], "--version") == 0) {
+        printf("ft-seq2seq %s\n", FT_VERSION);
+        return FT_OK;
+    }
+    if (asks_for_help(count, arguments) || (count > 0 && strcmp(arguments[0], "help") == 0)) {
+        print_overview(stdout);
+        return FT_OK;
+    }
+    if (count == 0) {
+        print_overview(stderr);
+        return FT_FAIL(error, FT_BAD_INPUT, "name a command");
+    }
+    ft_error_set(error, "\"%s\" is not a command; choose from", arguments[0]);
+    for (size_t i = 0; i < FT_COUNT(commands); i++) {
+        ft_append(error->message, sizeof error->message, "%s %s", i > 0 ? "," : "",
+                  commands[i]->name);
+    }
+    return FT_BAD_INPUT;
+}
+
+/* Files appear whole or not at all, so stopping at any point damages none. */
+static void exit_on_signal(int number) {
+    _exit(128 + number);
+}
+
+int main(int argc, char **argv) {
+    signal(SIGINT, exit_on_signal);
+    signal(SIGTERM, exit_on_signal);
+    ft_error error = {0};
+    ft_status status = dispatch(argc - 1, argv + 1, &error);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == FT_OK) {
+        status = FT_FAIL(&error, FT_FAILED, "cannot write to standard output: %s", strerror(errno));
+    }
+    if (status != FT_OK) {
+        fprintf(stderr, "error: %s\n", error.message);
+    }
+    return status;
+}

@@ -1,0 +1,136 @@
+#include "train/describe.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+#define SAY(sentence, ...) ft_append((sentence).text, sizeof(sentence).text, __VA_ARGS__)
+
+ft_sentence ft_describe_model(const ft_job *job) {
+    const double parameters = (double)ft_layout_parameter_count(&job->layout);
+    const int added_rows = job->layout.architecture.vocab_size - job->stored_vocabulary;
+    ft_sentence sentence = {0};
+    SAY(sentence, "%.300s, ", ft_job_model_name(job));
+    if (parameters >= 1e9) {
+        SAY(sentence, "%.2fB parameters", parameters / 1e9);
+    } else {
+        SAY(sentence, "%.*fM parameters", parameters < 1e7 ? 2 : 1, parameters / 1e6);
+    }
+    if (job->model_source == NULL) {
+        SAY(sentence, ", newly initialised");
+    }
+    if (added_rows > 0) {
+        SAY(sentence, ", vocabulary grown by %d", added_rows);
+    }
+    return sentence;
+}
+
+ft_sentence ft_describe_device(const ft_fitting *fitting) {
+    const ft_hardware *hardware = fitting->hardware;
+    const bool tf32 = fitting->job->config->tf32 == FT_SWITCH_ON && hardware->info.traits.has_bf16;
+    ft_sentence sentence = {0};
+    SAY(sentence, "%s, %s", hardware->info.name,
+        hardware->bf16 ? "bf16 with fp32 master weights"
+        : tf32         ? "fp32 with TF32 products"
+                       : "fp32");
+    return sentence;
+}
+
+ft_sentence ft_describe_data(const ft_job *job) {
+    static const char *const names[] = {"training", "evaluation"};
+    ft_sentence sentence = {0};
+    for (int set = 0; set < FT_SET_COUNT; set++) {
+        if (!job->uses[set]) {
+            continue;
+        }
+        const ft_dataset *dataset = &job->sets[set];
+        const ft_dataset_options limits = ft_job_data_options(job, set);
+        SAY(sentence, "%s", sentence.text[0] != '\0' ? "; " : "");
+        if (dataset->rows > 0) {
+            SAY(sentence, "%zu %s row%s of up to %d + %d tokens", dataset->rows, names[set],
+                ft_plural((long long)dataset->rows), dataset->source.longest,
+                dataset->target.longest);
+        } else {
+            SAY(sentence, "no %s data read, so assuming the length limits, %d + %d tokens",
+                names[set], limits.max_source_length, limits.max_target_length);
+        }
+    }
+    return sentence;
+}
+
+ft_sentence ft_describe_batch(const ft_job *job) {
+    const ft_config *config = job->config;
+    const long long examples = ft_job_global_batch_size(job);
+    const int ranks = ft_job_ranks(job);
+    ft_sentence sentence = {0};
+    if (config->global_batch_size > 0) {
+        SAY(sentence, "%lld example%s per update (global_batch_size) on %d device%s", examples,
+            ft_plural(examples), ranks, ft_plural(ranks));
+    } else {
+        SAY(sentence, "%d per device x %d accumulation x %d device%s = %lld example%s per update",
+            config->per_device_train_batch_size, config->gradient_accumulation_steps, ranks,
+            ft_plural(ranks), examples, ft_plural(examples));
+    }
+    return sentence;
+}
+
+ft_recomputed ft_count_recomputed(const ft_layout *layout, const ft_segments *segments) {
+    ft_recomputed count = {0};
+    for (int i = 0; i < layout->chain_length; i++) {
+        count.segments += segments->roles[i] == FT_STARTS_SEGMENT;
+        count.sublayers += segments->roles[i] != FT_KEPT;
+    }
+    return count;
+}
+
+ft_sentence ft_describe_schedule(const ft_fitting *fitting) {
+    const ft_plan *plan = &fitting->plan;
+    const ft_layout *layout = &fitting->job->layout;
+    const ft_recomputed recomputed = ft_count_recomputed(layout, &plan->segments);
+    ft_sentence sentence = {0};
+    SAY(sentence, "micro-batches of up to %d + %d tokens, ",
+        plan->training_capacity.tokens[FT_SOURCE], plan->training_capacity.tokens[FT_TARGET]);
+    if (recomputed.segments == 0) {
+        SAY(sentence, "nothing recomputed");
+    } else {
+        SAY(sentence, "%d of %d sublayers recomputed in %d segment%s (+%.1f%% FLOPs)",
+            recomputed.sublayers, layout->chain_length, recomputed.segments,
+            ft_plural(recomputed.segments), 100 * plan->extra_flops);
+    }
+    return sentence;
+}
+
+static const char *separator(const ft_sentence *list) {
+    return list->text[0] != '\0' ? ", " : "";
+}
+
+static void list_lowered(ft_sentence *list, const char *what, const ft_demand *demand,
+                         const ft_batch_size *capacity) {
+    if (demand->lengths != NULL && ft_total_tokens(capacity) < ft_total_tokens(&demand->ceiling)) {
+        SAY(*list, "%s%s lowered from %d to %d of the longest examples", separator(list), what,
+            ft_capacity_examples(demand->lengths, &demand->ceiling),
+            ft_capacity_examples(demand->lengths, capacity));
+    }
+}
+
+ft_sentence ft_describe_changes(const ft_fitting *fitting) {
+    const ft_plan_request *request = &fitting->request;
+    const ft_plan *plan = &fitting->plan;
+    ft_sentence list = {0};
+    if (!request->search_capacity) {
+        list_lowered(&list, "micro-batch", &request->training, &plan->training_capacity);
+    }
+    if (request->recompute == FT_RECOMPUTE_AUTO && plan->extra_flops > 0) {
+        SAY(list, "%srecomputation turned on", separator(&list));
+    }
+    if (plan->precision != request->workload.precision) {
+        SAY(list, "%sweights converted to bf16 layer by layer", separator(&list));
+    }
+    list_lowered(&list, "evaluation batch", &request->evaluation, &plan->evaluation_capacity);
+
+    ft_sentence sentence = {0};
+    if (list.text[0] != '\0') {
+        SAY(sentence, "to fit %s: %s; the result is the same", ft_bytes_label(request->budget).text,
+            list.text);
+    }
+    return sentence;
+}

@@ -1,0 +1,200 @@
+#include "train/engine.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "base/random.h"
+#include "model/export.h"
+#include "model/import.h"
+
+enum { EVALUATION_WINDOW = 1024 }; /* rows dealt at a time */
+
+static ft_status fit(ft_engine *engine, ft_error *error) {
+    ft_fitting_free(&engine->fitting);
+    FT_TRY(ft_fitting_estimate(&engine->fitting, engine->job, &engine->hardware, error));
+    return ft_fitting_check(&engine->fitting, error);
+}
+
+ft_status ft_engine_open(ft_engine *engine, ft_job *job, ft_error *error) {
+    *engine = (ft_engine){.job = job};
+    if (ft_job_ranks(job) > 1) {
+        return FT_FAIL(
+            error, FT_BAD_INPUT,
+            "only `plan` takes nproc_per_node above 1; leave it out to run on one device");
+    }
+    FT_TRY(ft_hardware_open(&engine->hardware, job->config, job->log, error));
+    return fit(engine, error);
+}
+
+static bool arena_checks_wanted(void) {
+    const char *setting = getenv("FT_CHECK_ARENA");
+    return setting != NULL && *setting != '\0' && strcmp(setting, "0") != 0;
+}
+
+ft_status ft_engine_start(ft_engine *engine, ft_error *error) {
+    const ft_job *job = engine->job;
+    const ft_runtime *runtime = &engine->hardware.runtime;
+    const ft_plan *plan = &engine->fitting.plan;
+    const int64_t update_rows =
+        ft_min(ft_job_global_batch_size(job), (int64_t)job->sets[FT_TRAINING_SET].rows);
+    FT_TRY(ft_deal_create(&engine->deal, (int32_t)ft_max(update_rows, EVALUATION_WINDOW), error));
+    FT_TRY(fit(engine, error)); /* again: the weights' headers may have corrected the layout */
+    FT_TRY(ft_staging_create(&engine->staging, runtime, engine->fitting.staging_bytes, error));
+    FT_TRY(ft_fitting_settle(&engine->fitting, error));
+
+    const ft_model_options options = {.precision = plan->precision,
+                                      .optimizer = engine->fitting.request.workload.optimizer,
+                                      .arena_bytes = plan->arena.total,
+                                      .check_arena = arena_checks_wanted()};
+    FT_TRY(ft_model_create(&engine->model, &job->layout, runtime, &options, error));
+    if (job->weights != NULL) {
+        return ft_model_load(&engine->model, &engine->staging, job->weights, job->stored_vocabulary,
+                             error);
+    }
+    return ft_model_initialize(&engine->model, &engine->staging,
+                               ft_random((uint64_t)job->config->seed, FT_RANDOM_WEIGHTS), error);
+}
+
+void ft_engine_close(ft_engine *engine) {
+    ft_model_destroy(&engine->model);
+    ft_deal_destroy(&engine->deal);
+    ft_staging_destroy(&engine->staging);
+    ft_fitting_free(&engine->fitting);
+    ft_hardware_close(&engine->hardware);
+}
+
+/* Packs micro-batch `index` of the deal into staging, while the device works on earlier ones. */
+static ft_status pack(ft_engine *engine, ft_set set, int32_t index, uint64_t dropout_key,
+                      ft_batch *batch, ft_error *error) {
+    const ft_dataset *dataset = &engine->job->sets[set];
+    const ft_deal *deal = &engine->deal;
+    const ft_batch_member *members = deal->members + deal->starts[index];
+    const int32_t count = deal->starts[index + 1] - deal->starts[index];
+    *batch =
+        ft_batch_outline(ft_batch_size_of(dataset, members, count), &engine->hardware.info.traits);
+    void *words = NULL;
+    FT_TRY(ft_staging_take(&engine->staging, ft_batch_bytes(batch), &words, error));
+    ft_batch_pack(batch, dataset, members, engine->job->layout.architecture.decoder_start_id,
+                  dropout_key, words);
+    return FT_OK;
+}
+
+/* The host's one wait in an update. */
+static ft_status read_totals(ft_engine *engine, int64_t target_tokens, ft_outcome *outcome,
+                             ft_error *error) {
+    void *copy = NULL;
+    FT_TRY(ft_staging_download(&engine->staging, engine->model.totals, sizeof(ft_totals), &copy,
+                               error));
+    const ft_totals *totals = copy;
+    outcome->loss = totals->loss / (double)target_tokens;
+    outcome->gradient_norm = sqrt(totals->gradient_squares);
+    return FT_OK;
+}
+
+static void tell(const ft_watcher *watcher, double share) {
+    if (watcher != NULL) {
+        watcher->advance(watcher->context, share);
+    }
+}
+
+static ft_status compute_gradients(ft_engine *engine, int64_t step, const size_t *rows,
+                                   int32_t count, const ft_watcher *watcher, ft_outcome *outcome,
+                                   ft_error *error) {
+    const ft_job *job = engine->job;
+    const ft_dataset *dataset = &job->sets[FT_TRAINING_SET];
+    const ft_plan *plan = &engine->fitting.plan;
+    ft_deal_examples(&engine->deal, dataset, rows, count, &plan->training_capacity);
+    int64_t target_tokens = 0;
+    *outcome = (ft_outcome){.micro_batches = engine->deal.batches};
+    for (int32_t i = 0; i < count; i++) {
+        target_tokens += ft_sequence_length(&dataset->target, rows[i]);
+        outcome->tokens += ft_sequence_length(&dataset->source, rows[i]);
+    }
+    outcome->tokens += target_tokens;
+
+    const uint64_t dropout_key =
+        ft_random(ft_random((uint64_t)job->config->seed, FT_RANDOM_DROPOUT), (uint64_t)step);
+    ft_training_options options = {
+        .segments = &plan->segments,
+        .dropout_threshold = (uint32_t)fmin(round(ft_job_dropout_rate(job) * 65536), 65535),
+        .token_weight = (float)(1 / (double)target_tokens),
+    };
+    for (int32_t index = 0; index < engine->deal.batches; index++) {
+        ft_batch batch;
+        FT_TRY(pack(engine, FT_TRAINING_SET, index, dropout_key, &batch, error));
+        options.last = index + 1 == engine->deal.batches;
+        ft_model_train(&engine->model, &batch, (float)job->config->label_smoothing_factor,
+                       &options);
+        tell(watcher, (double)engine->deal.starts[index + 1] / count);
+    }
+    return read_totals(engine, target_tokens, outcome, error);
+}
+
+static ft_status require_finite(const ft_outcome *outcome, int64_t step, ft_error *error) {
+    if (isfinite(outcome->loss) && isfinite(outcome->gradient_norm)) {
+        return FT_OK;
+    }
+    return FT_FAIL(error, FT_FAILED,
+                   "the %s is not finite at step %lld, so training stops and saves no model; %s",
+                   isfinite(outcome->loss) ? "gradient" : "loss", (long long)step,
+                   step == 1 ? "check the weights that it started from"
+                             : "lower learning_rate or add warm-up");
+}
+
+ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
+                           double learning_rate, const ft_watcher *watcher, ft_outcome *outcome,
+                           ft_error *error) {
+    const ft_config *config = engine->job->config;
+    ft_model_begin_update(&engine->model);
+    FT_TRY(compute_gradients(engine, step, rows, count, watcher, outcome, error));
+    FT_TRY(require_finite(outcome, step, error));
+    if (step == 1 && config->gradients_file != NULL) {
+        FT_TRY(ft_model_save_gradients(&engine->model, &engine->staging, config->gradients_file,
+                                       error));
+    }
+
+    const double clipping = config->max_grad_norm / (outcome->gradient_norm + 1e-6);
+    const ft_optimizer_step settings = {
+        .step = step,
+        .gradient_scale = config->max_grad_norm > 0 ? (float)fmin(1, clipping) : 1,
+        .learning_rate = learning_rate,
+        .weight_decay = config->weight_decay,
+        .beta1 = config->adam_beta1,
+        .beta2 = config->adam_beta2,
+        .epsilon = config->adam_epsilon,
+    };
+    ft_model_apply_update(&engine->model, &settings);
+    ft_model_end_update(&engine->model);
+    return FT_OK;
+}
+
+ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_outcome *outcome,
+                             ft_error *error) {
+    const ft_dataset *dataset = &engine->job->sets[FT_EVALUATION_SET];
+    const float smoothing = (float)engine->job->config->label_smoothing_factor;
+    *outcome = (ft_outcome){.tokens = (int64_t)(dataset->source.total + dataset->target.total)};
+    ft_model_clear_totals(&engine->model);
+    for (size_t first = 0; first < dataset->rows; first += EVALUATION_WINDOW) {
+        size_t rows[EVALUATION_WINDOW];
+        const size_t count = ft_min_size(EVALUATION_WINDOW, dataset->rows - first);
+        for (size_t i = 0; i < count; i++) {
+            rows[i] = first + i;
+        }
+        ft_deal_examples(&engine->deal, dataset, rows, (int32_t)count,
+                         &engine->fitting.plan.evaluation_capacity);
+        for (int32_t index = 0; index < engine->deal.batches; index++) {
+            ft_batch batch;
+            FT_TRY(pack(engine, FT_EVALUATION_SET, index, 0, &batch, error));
+            ft_model_evaluate(&engine->model, &batch, smoothing);
+            tell(watcher, ((double)first + engine->deal.starts[index + 1]) / (double)dataset->rows);
+        }
+        outcome->micro_batches += engine->deal.batches;
+    }
+    return read_totals(engine, (int64_t)dataset->target.total, outcome, error);
+}
+
+size_t ft_engine_peak_bytes(const ft_engine *engine) {
+    return ft_runtime_memory(&engine->hardware.runtime).peak_used_bytes;
+}

@@ -1,0 +1,54 @@
+/* A job's model on its device, fitted and loaded: updates and evaluations in terms of data rows. */
+#ifndef FT_TRAIN_ENGINE_H
+#define FT_TRAIN_ENGINE_H
+
+#include "device/staging.h"
+#include "text/packing.h"
+#include "train/fitting.h"
+
+/* Independent streams of randomness, all from the config's seeds. */
+typedef enum { FT_RANDOM_ORDER, FT_RANDOM_WEIGHTS, FT_RANDOM_DROPOUT } ft_random_purpose;
+
+/* Told, after each micro-batch has been queued, what share of the work that makes. */
+typedef struct {
+    void (*advance)(void *context, double share);
+    void *context;
+} ft_watcher;
+
+/* Must not move. Close it whatever the outcome of opening it. */
+typedef struct {
+    ft_job *job;
+    ft_hardware hardware;
+    ft_fitting fitting;
+    ft_staging staging;
+    ft_deal deal;
+    ft_model model;
+} ft_engine;
+
+typedef struct {
+    double loss;          /* the mean over target tokens */
+    double gradient_norm; /* before clipping */
+    int64_t tokens;       /* source and target */
+    int32_t micro_batches;
+} ft_outcome;
+
+/* Opens the device and finds out whether the job, with its data loaded, fits. */
+ft_status ft_engine_open(ft_engine *engine, ft_job *job, ft_error *error);
+/* Takes the memory, and loads the job's weights or, if it has none, draws some. */
+ft_status ft_engine_start(ft_engine *engine, ft_error *error);
+void ft_engine_close(ft_engine *engine);
+
+/* Update number `step`, from 1, on those rows of the training set. If the loss or the gradient is
+ * not finite, it fails and leaves the weights alone. The watcher may be NULL. */
+ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
+                           double learning_rate, const ft_watcher *watcher, ft_outcome *outcome,
+                           ft_error *error);
+
+/* The loss over the evaluation set, each row once. */
+ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_outcome *outcome,
+                             ft_error *error);
+
+/* The most that the process has held on the device, as the system or the driver saw it. */
+size_t ft_engine_peak_bytes(const ft_engine *engine);
+
+#endif

@@ -1,0 +1,182 @@
+#include "train/fitting.h"
+
+#include "base/log.h"
+#include "base/numbers.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "plan/advice.h"
+
+/* The program, its shared libraries and a tokenizer of T5's size, as resident memory. */
+#define PROCESS_BYTES (32 * FT_MIB)
+/* What may still be taken after the measurement: on a host, stacks, logs and buffers for saving;
+ * on a GPU, the driver's rounding and bookkeeping. */
+#define HOST_HEADROOM_BYTES (6 * FT_MIB)
+#define GPU_HEADROOM_BYTES (32 * FT_MIB)
+/* Enough for weights to stream at full speed. */
+#define MIN_STAGING_BYTES (2 * FT_MIB)
+#define MAX_STAGED_UPDATE_BYTES (256 * FT_MIB)
+
+static ft_status describe_lengths(ft_fitting *fitting, ft_set set, int64_t examples,
+                                  ft_error *error) {
+    const ft_dataset *dataset = &fitting->job->sets[set];
+    if (dataset->rows > 0) {
+        return ft_dataset_lengths(&fitting->lengths[set], examples, dataset, error);
+    }
+    const ft_dataset_options limits = ft_job_data_options(fitting->job, set);
+    fitting->lengths[set] =
+        ft_uniform_lengths(examples, limits.max_source_length, limits.max_target_length);
+    return FT_OK;
+}
+
+static ft_status demand_training(ft_fitting *fitting, ft_error *error) {
+    const ft_job *job = fitting->job;
+    const int tokens = job->config->micro_batch_tokens;
+    const ft_lengths *lengths = &fitting->lengths[FT_TRAINING_SET];
+    FT_TRY(describe_lengths(fitting, FT_TRAINING_SET,
+                            ft_ceil_divide(ft_job_global_batch_size(job), ft_job_ranks(job)),
+                            error));
+    const int64_t examples = tokens == FT_MICRO_BATCH_AUTO
+                                 ? lengths->examples
+                                 : job->config->per_device_train_batch_size;
+    fitting->request.search_capacity = tokens == FT_MICRO_BATCH_AUTO;
+    fitting->request.training =
+        (ft_demand){lengths, tokens > 0 ? ft_capacity_for_tokens(lengths, tokens)
+                                        : ft_capacity_for_examples(lengths, examples)};
+    return FT_OK;
+}
+
+static ft_status demand_evaluation(ft_fitting *fitting, ft_error *error) {
+    enum { MOST_SHORT_PER_LONG = 16 };
+    const int64_t examples = fitting->job->config->per_device_eval_batch_size;
+    const ft_lengths *lengths = &fitting->lengths[FT_EVALUATION_SET];
+    FT_TRY(describe_lengths(fitting, FT_EVALUATION_SET, examples * MOST_SHORT_PER_LONG, error));
+    fitting->request.evaluation = (ft_demand){lengths, ft_capacity_for_examples(lengths, examples)};
+    return FT_OK;
+}
+
+static size_t packed_bytes(const ft_fitting *fitting, const ft_batch_size *capacity) {
+    const ft_batch batch = ft_batch_outline(*capacity, &fitting->hardware->info.traits);
+    return ft_batch_bytes(&batch);
+}
+
+/* A GPU gets room for a whole update in micro-batches of any size, so that the host need not wait
+ * within one. */
+static size_t staging_bytes(const ft_fitting *fitting) {
+    const ft_plan_request *request = &fitting->request;
+    size_t bytes = MIN_STAGING_BYTES;
+    if (request->evaluation.lengths != NULL) {
+        bytes = ft_max_size(bytes, packed_bytes(fitting, &request->evaluation.ceiling));
+    }
+    const ft_lengths *lengths = request->training.lengths;
+    if (lengths != NULL) {
+        bytes = ft_max_size(bytes, packed_bytes(fitting, &request->training.ceiling));
+    }
+    if (lengths != NULL && !request->workload.traits.is_host) {
+        const ft_batch_size one = ft_capacity_for_examples(lengths, 1);
+        const size_t update = 2 * (size_t)lengths->examples * packed_bytes(fitting, &one);
+        bytes = ft_max_size(bytes, ft_min_size(update, MAX_STAGED_UPDATE_BYTES));
+    }
+    return bytes;
+}
+
+size_t ft_fitting_host_bytes(const ft_fitting *fitting) {
+    return PROCESS_BYTES + HOST_HEADROOM_BYTES + ft_job_data_bytes(fitting->job) +
+           fitting->staging_bytes;
+}
+
+static size_t estimate_runtime(const ft_fitting *fitting) {
+    const ft_traits *traits = &fitting->hardware->info.traits;
+    const size_t bytes =
+        traits->runtime_bytes + (traits->is_host ? ft_fitting_host_bytes(fitting) : 0);
+    return (size_t)ft_round_up((int64_t)bytes, FT_MIB);
+}
+
+/* A process's resident memory varies a little from run to run. Holding to the estimate unless it
+ * proves too low keeps the schedule, and so the bytes of the result, the same. */
+static size_t measure_runtime(const ft_fitting *fitting) {
+    const bool is_host = fitting->hardware->info.traits.is_host;
+    const size_t held = ft_runtime_memory(&fitting->hardware->runtime).used_bytes +
+                        (is_host ? HOST_HEADROOM_BYTES : GPU_HEADROOM_BYTES);
+    const size_t measured = (size_t)ft_round_up((int64_t)held, FT_MIB);
+    return is_host ? ft_max_size(measured, estimate_runtime(fitting)) : measured;
+}
+
+static ft_plan_request basic_request(const ft_job *job, const ft_hardware *hardware) {
+    static const ft_recompute recompute[] = {[FT_SWITCH_AUTO] = FT_RECOMPUTE_AUTO,
+                                             [FT_SWITCH_OFF] = FT_RECOMPUTE_OFF,
+                                             [FT_SWITCH_ON] = FT_RECOMPUTE_ON};
+    const ft_config *config = job->config;
+    const ft_optimizer_kind optimizer = config->optim == FT_OPTIM_ADAMW ? FT_ADAMW : FT_ADAFACTOR;
+    return (ft_plan_request){
+        .workload = {.layout = &job->layout,
+                     .traits = hardware->info.traits,
+                     .precision = hardware->bf16 ? FT_BF16_STANDING : FT_FP32,
+                     .optimizer = job->uses[FT_TRAINING_SET] ? optimizer : FT_NO_OPTIMIZER},
+        .recompute = recompute[config->gradient_checkpointing],
+        .segment_blocks = config->checkpoint_segment_layers,
+        .budget = hardware->budget,
+        .communication_bytes = ft_job_ranks(job) > 1 ? hardware->info.traits.collective_bytes : 0,
+    };
+}
+
+ft_status ft_fitting_estimate(ft_fitting *fitting, const ft_job *job, const ft_hardware *hardware,
+                              ft_error *error) {
+    *fitting =
+        (ft_fitting){.job = job, .hardware = hardware, .request = basic_request(job, hardware)};
+    if (job->uses[FT_TRAINING_SET]) {
+        FT_TRY(demand_training(fitting, error));
+    }
+    if (job->uses[FT_EVALUATION_SET]) {
+        FT_TRY(demand_evaluation(fitting, error));
+    }
+    fitting->staging_bytes = staging_bytes(fitting);
+    fitting->request.runtime_bytes = estimate_runtime(fitting);
+    return ft_make_plan(&fitting->request, &fitting->plan, error);
+}
+
+void ft_fitting_free(ft_fitting *fitting) {
+    for (int set = 0; set < FT_SET_COUNT; set++) {
+        ft_lengths_free(&fitting->lengths[set]);
+    }
+}
+
+ft_status ft_fitting_verdict(const ft_fitting *fitting, ft_error *error) {
+    if (fitting->plan.fits) {
+        return FT_OK;
+    }
+    const ft_status status = ft_explain_misfit(&fitting->request, &fitting->plan, error);
+    if (status == FT_DOES_NOT_FIT && fitting->hardware->occupants[0] != '\0') {
+        ft_append(error->message, sizeof error->message,
+                  "\nOther processes hold memory on this GPU; stopping them may be enough: %s",
+                  fitting->hardware->occupants);
+    }
+    return status;
+}
+
+ft_status ft_fitting_check(ft_fitting *fitting, ft_error *error) {
+    fitting->request.runtime_bytes = measure_runtime(fitting);
+    FT_TRY(ft_make_plan(&fitting->request, &fitting->plan, error));
+    return ft_fitting_verdict(fitting, error);
+}
+
+ft_status ft_fitting_settle(ft_fitting *fitting, ft_error *error) {
+    const ft_runtime *runtime = &fitting->hardware->runtime;
+    /* Only what has been warmed may run, so the capacities can fall from here but not rise. */
+    ft_plan_request warmed = fitting->request;
+    warmed.training.ceiling = fitting->plan.training_capacity;
+    warmed.evaluation.ceiling = fitting->plan.evaluation_capacity;
+    if (warmed.training.lengths != NULL) {
+        FT_TRY(ft_warm_up(&warmed.workload, &warmed.training.ceiling, true, runtime, error));
+    }
+    if (warmed.evaluation.lengths != NULL) {
+        FT_TRY(ft_warm_up(&warmed.workload, &warmed.evaluation.ceiling, false, runtime, error));
+    }
+
+    fitting->runtime_measured = true;
+    warmed.runtime_bytes = measure_runtime(fitting);
+    if (warmed.runtime_bytes != fitting->request.runtime_bytes) {
+        fitting->request.runtime_bytes = warmed.runtime_bytes;
+        FT_TRY(ft_make_plan(&warmed, &fitting->plan, error));
+    }
+    return ft_fitting_verdict(fitting, error);
+}

@@ -1,0 +1,26 @@
+/* The device that a job runs on or is planned for, and how much of it the job may have. */
+#ifndef FT_TRAIN_HARDWARE_H
+#define FT_TRAIN_HARDWARE_H
+
+#include "config/config.h"
+#include "device/runtime.h"
+
+typedef struct {
+    ft_runtime runtime; /* not open if the device is only described */
+    ft_device_info info;
+    bool bf16;
+    size_t budget;       /* per rank, for everything that the process takes on the device */
+    char occupants[256]; /* as in ft_device_memory */
+} ft_hardware;
+
+/* To run on. Close the hardware whatever the outcome. */
+ft_status ft_hardware_open(ft_hardware *hardware, const ft_config *config, const ft_log *log,
+                           ft_error *error);
+
+/* To plan for: what the config describes, completed from what is here. */
+ft_status ft_hardware_describe(ft_hardware *hardware, const ft_config *config, const ft_log *log,
+                               ft_error *error);
+
+void ft_hardware_close(ft_hardware *hardware);
+
+#endif

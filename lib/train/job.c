@@ -1,0 +1,162 @@
+#include "train/job.h"
+
+#include "base/log.h"
+#include "base/numbers.h"
+#include "base/text.h"
+#include "model/import.h"
+
+static ft_status open_source(const ft_job *job, const char *name, ft_source **source,
+                             ft_error *error) {
+    const ft_source_options options = {
+        .name = name, .revision = job->config->model_revision, .cache_dir = job->config->cache_dir};
+    return ft_source_open(&options, job->log, source, error);
+}
+
+/* From `name` if one is given, and otherwise from the model. */
+static ft_status fetch(const ft_job *job, const char *name, ft_model_part part, ft_path *location,
+                       ft_error *error) {
+    if (name == NULL) {
+        return ft_source_fetch(job->model_source, part, location, error);
+    }
+    ft_source *source = NULL;
+    FT_TRY(open_source(job, name, &source, error));
+    const ft_status status = ft_source_fetch(source, part, location, error);
+    ft_source_close(source);
+    return status;
+}
+
+/* The embedding grows to hold the tokenizer's ids, and never shrinks. */
+static ft_status set_architecture(ft_job *job, ft_architecture stored, ft_error *error) {
+    job->stored_vocabulary = stored.vocab_size;
+    if (job->tokenizer != NULL) {
+        stored.vocab_size = (int)ft_max(stored.vocab_size, ft_tokenizer_size(job->tokenizer));
+    }
+    ft_layout_destroy(&job->layout);
+    return ft_layout_create(&job->layout, &stored, error);
+}
+
+static ft_architecture stored_architecture(const ft_job *job) {
+    ft_architecture architecture = job->layout.architecture;
+    architecture.vocab_size = job->stored_vocabulary;
+    return architecture;
+}
+
+ft_status ft_job_open(ft_job *job, const ft_config *config, const ft_log *log, ft_error *error) {
+    *job = (ft_job){.config = config, .log = log, .uses = {config->do_train, config->do_eval}};
+    if (config->model_name_or_path != NULL) {
+        FT_TRY(open_source(job, config->model_name_or_path, &job->model_source, error));
+    }
+    FT_TRY(fetch(job, config->config_name, FT_MODEL_CONFIG, &job->config_location, error));
+    ft_architecture architecture;
+    FT_TRY(ft_architecture_read(job->config_location.text, &architecture, error));
+    return set_architecture(job, architecture, error);
+}
+
+void ft_job_close(ft_job *job) {
+    ft_weights_close(job->weights);
+    for (int set = 0; set < FT_SET_COUNT; set++) {
+        ft_dataset_free(&job->sets[set]);
+    }
+    ft_tokenizer_close(job->tokenizer);
+    ft_layout_destroy(&job->layout);
+    ft_source_close(job->model_source);
+    *job = (ft_job){0};
+}
+
+ft_status ft_job_open_tokenizer(ft_job *job, ft_error *error) {
+    const ft_config *config = job->config;
+    const char *name = config->tokenizer_name != NULL ? config->tokenizer_name
+                       : job->model_source == NULL    ? config->config_name
+                                                      : NULL;
+    ft_path folder;
+    FT_TRY(fetch(job, name, FT_MODEL_TOKENIZER, &folder, error));
+    const ft_tokenizer_options options = {
+        .folder = folder.text,
+        .tokenizer_class =
+            config->tokenizer_name == NULL ? job->layout.architecture.tokenizer_class : NULL,
+        .added_tokens = (const char *const *)config->added_tokens.items,
+        .added_token_count = config->added_tokens.count,
+    };
+    FT_TRY(ft_tokenizer_open(&options, &job->tokenizer, error));
+    return set_architecture(job, stored_architecture(job), error);
+}
+
+ft_dataset_options ft_job_data_options(const ft_job *job, ft_set set) {
+    const ft_config *config = job->config;
+    const bool training = set == FT_TRAINING_SET;
+    return (ft_dataset_options){
+        .path = training ? config->train_file : config->validation_file,
+        .source_column = config->source_column,
+        .target_column = config->target_column,
+        .source_prefix = config->source_prefix,
+        .max_source_length = config->max_source_length,
+        .max_target_length = training ? config->max_target_length : config->val_max_target_length,
+        .max_rows = (size_t)(training ? config->max_train_samples : config->max_eval_samples),
+    };
+}
+
+static void warn_of_cut_rows(const ft_job *job, const char *path, const ft_sequences *sequences,
+                             const char *side, const char *key) {
+    if (sequences->cut_rows > 0) {
+        FT_WARN(job->log, "%s: cut %zu %s%s to %d tokens; raise %s to keep everything", path,
+                sequences->cut_rows, side, ft_plural((long long)sequences->cut_rows),
+                sequences->longest, key);
+    }
+}
+
+ft_status ft_job_load_set(ft_job *job, ft_set set, ft_error *error) {
+    const ft_dataset_options options = ft_job_data_options(job, set);
+    ft_dataset *dataset = &job->sets[set];
+    FT_TRY(ft_dataset_load(&options, job->tokenizer, job->log, dataset, error));
+    warn_of_cut_rows(job, options.path, &dataset->source, "source", "max_source_length");
+    warn_of_cut_rows(job, options.path, &dataset->target, "target",
+                     set == FT_TRAINING_SET ? "max_target_length" : "val_max_target_length");
+    return FT_OK;
+}
+
+ft_status ft_job_open_weights(ft_job *job, ft_error *error) {
+    if (job->model_source == NULL) {
+        return FT_OK;
+    }
+    ft_path folder;
+    FT_TRY(fetch(job, NULL, FT_MODEL_WEIGHTS, &folder, error));
+    FT_TRY(ft_weights_open(folder.text, &job->weights, error));
+    ft_architecture architecture = stored_architecture(job);
+    FT_TRY(ft_architecture_reconcile(&architecture, job->weights, error));
+    FT_TRY(set_architecture(job, architecture, error));
+    return ft_layout_check_weights(&job->layout, job->weights, job->stored_vocabulary, error);
+}
+
+const char *ft_job_model_name(const ft_job *job) {
+    return job->model_source != NULL ? job->config->model_name_or_path : job->config->config_name;
+}
+
+double ft_job_dropout_rate(const ft_job *job) {
+    const double chosen = job->config->dropout_rate;
+    return chosen >= 0 ? chosen : job->layout.architecture.dropout_rate;
+}
+
+int ft_job_ranks(const ft_job *job) {
+    return (int)ft_max(1, job->config->nproc_per_node);
+}
+
+int64_t ft_job_global_batch_size(const ft_job *job) {
+    const ft_config *config = job->config;
+    if (config->global_batch_size > 0) {
+        return config->global_batch_size;
+    }
+    const int64_t per_rank =
+        (int64_t)config->per_device_train_batch_size * config->gradient_accumulation_steps;
+    return ft_min(per_rank, INT32_MAX) * ft_job_ranks(job);
+}
+
+size_t ft_job_data_bytes(const ft_job *job) {
+    size_t bytes = 0;
+    for (int set = 0; set < FT_SET_COUNT; set++) {
+        const ft_dataset *dataset = &job->sets[set];
+        /* Ids; and for each row two offsets and a place in the shuffled order. */
+        bytes += (dataset->source.total + dataset->target.total) * sizeof(int32_t) +
+                 dataset->rows * 3 * sizeof(size_t);
+    }
+    return bytes;
+}

@@ -1,0 +1,47 @@
+/* What a config names, gathered in stages so that a job that cannot fit costs no download:
+ * the model's shape, then the tokenizer and the data, and the weights last. */
+#ifndef FT_TRAIN_JOB_H
+#define FT_TRAIN_JOB_H
+
+#include "config/config.h"
+#include "model/layout.h"
+#include "weights/source.h"
+
+typedef enum { FT_TRAINING_SET, FT_EVALUATION_SET, FT_SET_COUNT } ft_set;
+
+typedef struct {
+    const ft_config *config;
+    const ft_log *log;
+    bool uses[FT_SET_COUNT];
+
+    ft_source *model_source; /* NULL when starting from config_name alone */
+    ft_path config_location;
+    ft_layout layout;      /* with a row for every id of the tokenizer */
+    int stored_vocabulary; /* rows before any were added */
+
+    ft_tokenizer *tokenizer;
+    ft_dataset sets[FT_SET_COUNT]; /* no rows if not loaded */
+    ft_weights *weights;
+} ft_job;
+
+/* Reads the model's config.json and nothing else. Close the job whatever the outcome. */
+ft_status ft_job_open(ft_job *job, const ft_config *config, const ft_log *log, ft_error *error);
+void ft_job_close(ft_job *job);
+
+ft_status ft_job_open_tokenizer(ft_job *job, ft_error *error);
+ft_dataset_options ft_job_data_options(const ft_job *job, ft_set set);
+ft_status ft_job_load_set(ft_job *job, ft_set set, ft_error *error);
+
+/* Downloads them if need be and checks their headers, which may correct the layout. Does nothing
+ * for a model that starts from its config. */
+ft_status ft_job_open_weights(ft_job *job, ft_error *error);
+
+const char *ft_job_model_name(const ft_job *job);
+double ft_job_dropout_rate(const ft_job *job);
+int ft_job_ranks(const ft_job *job);
+int64_t ft_job_global_batch_size(const ft_job *job);
+
+/* Host memory that the loaded data takes. */
+size_t ft_job_data_bytes(const ft_job *job);
+
+#endif

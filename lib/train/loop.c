@@ -1,0 +1,169 @@
+#include "train/loop.h"
+
+#include <math.h>
+
+#include "base/random.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "train/describe.h"
+#include "train/learning_rate.h"
+#include "train/progress.h"
+
+ft_status ft_loop_prepare(ft_loop *loop, ft_error *error) {
+    const ft_job *job = loop->engine->job;
+    const ft_config *config = job->config;
+    FT_TRY(ft_order_create(&loop->order, job->sets[FT_TRAINING_SET].rows,
+                           (size_t)ft_job_global_batch_size(job), config->dataloader_drop_last,
+                           ft_random((uint64_t)config->data_seed, FT_RANDOM_ORDER), error));
+    const double steps = ceil(config->num_train_epochs * (double)loop->order.updates_per_epoch);
+    loop->total_steps = config->max_steps > 0 ? config->max_steps : (int64_t)fmin(steps, 0x1p53);
+    if (loop->total_steps == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "num_train_epochs is 0, so there is nothing to train; raise it, set "
+                       "max_steps, or use `ft-seq2seq eval`");
+    }
+    return FT_OK;
+}
+
+double ft_loop_epoch(const ft_loop *loop) {
+    return loop->step > 0 ? (double)loop->step / (double)loop->order.updates_per_epoch : 0;
+}
+
+/* "1830 tokens/s  2:10 left"; empty before the first update is done. */
+static ft_sentence describe_pace(const ft_loop *loop, double steps_done) {
+    ft_sentence pace = {0};
+    if (loop->step > 0) {
+        const double seconds_per_step = loop->update_seconds / (double)loop->step;
+        ft_append(
+            pace.text, sizeof pace.text, "  %.0f tokens/s  %s left",
+            (double)loop->tokens / loop->update_seconds,
+            ft_duration_label(((double)loop->total_steps - steps_done) * seconds_per_step).text);
+    }
+    return pace;
+}
+
+static void show_update_progress(void *context, double share) {
+    const ft_loop *loop = context;
+    const double steps_done = (double)loop->step + share;
+    ft_sentence line = {0};
+    ft_append(line.text, sizeof line.text, "step %lld/%lld", (long long)loop->step + 1,
+              (long long)loop->total_steps);
+    if (loop->step > 0) {
+        ft_append(line.text, sizeof line.text, "  loss %.4f%s", loop->latest_loss,
+                  describe_pace(loop, steps_done).text);
+    }
+    ft_show_progress(loop->engine->job->log, steps_done / (double)loop->total_steps, line.text);
+}
+
+static void show_evaluation_progress(void *context, double share) {
+    const ft_loop *loop = context;
+    ft_show_progress(loop->engine->job->log, share, "evaluating");
+}
+
+ft_status ft_loop_evaluate(ft_loop *loop, ft_error *error) {
+    if (loop->evaluated && loop->evaluation.step == loop->step) {
+        return FT_OK;
+    }
+    const ft_job *job = loop->engine->job;
+    const ft_watcher watcher = {show_evaluation_progress, loop};
+    const double started = ft_now();
+    ft_outcome outcome;
+    FT_TRY(ft_engine_evaluate(loop->engine, &watcher, &outcome, error));
+    if (!isfinite(outcome.loss)) {
+        return FT_FAIL(error, FT_FAILED, "the evaluation loss is not finite at step %lld; %s",
+                       (long long)loop->step,
+                       loop->step == 0 ? "check the model's weights" : "lower learning_rate");
+    }
+    loop->evaluated = true;
+    loop->evaluation = (ft_history_entry){.kind = FT_LOGGED_EVALUATION,
+                                          .step = loop->step,
+                                          .epoch = ft_loop_epoch(loop),
+                                          .loss = outcome.loss,
+                                          .seconds = ft_now() - started,
+                                          .examples = (double)job->sets[FT_EVALUATION_SET].rows,
+                                          .steps = outcome.micro_batches};
+    if (loop->total_steps > 0) {
+        FT_INFO(job->log, "step %lld/%lld  eval_loss %.4f", (long long)loop->step,
+                (long long)loop->total_steps, outcome.loss);
+    }
+    return ft_history_add(&loop->history, &loop->evaluation, error);
+}
+
+static ft_status log_updates(ft_loop *loop, const ft_outcome *latest, double learning_rate,
+                             ft_error *error) {
+    const ft_history_entry entry = {
+        .kind = FT_LOGGED_UPDATES,
+        .step = loop->step,
+        .epoch = ft_loop_epoch(loop),
+        .loss = loop->unlogged_loss / (double)(loop->step - loop->logged_step),
+        .gradient_norm = latest->gradient_norm,
+        .learning_rate = learning_rate,
+    };
+    loop->unlogged_loss = 0;
+    loop->logged_step = loop->step;
+    FT_INFO(loop->engine->job->log, "step %lld/%lld  loss %.4f  grad_norm %.3g  lr %.3g%s",
+            (long long)loop->step, (long long)loop->total_steps, entry.loss, entry.gradient_norm,
+            learning_rate, describe_pace(loop, (double)loop->step).text);
+    return ft_history_add(&loop->history, &entry, error);
+}
+
+static bool is_due(const ft_loop *loop, ft_strategy strategy, double interval) {
+    switch (strategy) {
+    case FT_STRATEGY_STEPS:
+        return loop->step % ft_config_steps(interval, loop->total_steps) == 0;
+    case FT_STRATEGY_EPOCH:
+        return loop->step % loop->order.updates_per_epoch == 0 || loop->step == loop->total_steps;
+    case FT_STRATEGY_NO:
+        break;
+    }
+    return false;
+}
+
+static ft_status take_step(ft_loop *loop, ft_error *error) {
+    const ft_job *job = loop->engine->job;
+    const ft_config *config = job->config;
+    const ft_watcher watcher = {show_update_progress, loop};
+    const double learning_rate = ft_learning_rate(config, loop->step + 1, loop->total_steps);
+    const double started = ft_now();
+    int32_t count = 0;
+    const size_t *rows = ft_order_update(&loop->order, loop->step, &count);
+    ft_outcome outcome;
+    FT_TRY(ft_engine_update(loop->engine, loop->step + 1, rows, count, learning_rate, &watcher,
+                            &outcome, error));
+
+    loop->step++;
+    loop->examples += count;
+    loop->tokens += outcome.tokens;
+    loop->update_seconds += ft_now() - started;
+    loop->latest_loss = outcome.loss;
+    loop->loss_sum += outcome.loss;
+    loop->unlogged_loss += outcome.loss;
+    if (is_due(loop, config->logging_strategy, config->logging_steps) ||
+        (config->logging_first_step && loop->step == 1)) {
+        FT_TRY(log_updates(loop, &outcome, learning_rate, error));
+    }
+    if (job->uses[FT_EVALUATION_SET] && is_due(loop, config->eval_strategy, config->eval_steps)) {
+        FT_TRY(ft_loop_evaluate(loop, error));
+    }
+    return FT_OK;
+}
+
+ft_status ft_loop_run(ft_loop *loop, ft_error *error) {
+    const ft_job *job = loop->engine->job;
+    const double started = ft_now();
+    if (job->uses[FT_EVALUATION_SET] && job->config->eval_on_start) {
+        FT_TRY(ft_loop_evaluate(loop, error));
+    }
+    while (loop->step < loop->total_steps) {
+        FT_TRY(take_step(loop, error));
+    }
+    FT_TRY(ft_staging_wait(&loop->engine->staging, error));
+    loop->summary = (ft_history_entry){.kind = FT_LOGGED_RUN,
+                                       .step = loop->step,
+                                       .epoch = ft_loop_epoch(loop),
+                                       .loss = loop->loss_sum / (double)loop->step,
+                                       .seconds = ft_now() - started,
+                                       .examples = (double)loop->examples,
+                                       .steps = (double)loop->step};
+    return ft_history_add(&loop->history, &loop->summary, error);
+}

@@ -1,0 +1,34 @@
+/* The training loop: update after update, with logging and evaluation when they are due. */
+#ifndef FT_TRAIN_LOOP_H
+#define FT_TRAIN_LOOP_H
+
+#include "text/order.h"
+#include "train/engine.h"
+#include "train/history.h"
+
+/* Start from {0} with `engine` set; free `order` and `history` at the end. */
+typedef struct {
+    ft_engine *engine;
+    ft_order order;
+    int64_t total_steps, step; /* `step` updates are done */
+    int64_t examples, tokens;  /* that they took */
+    double update_seconds;     /* likewise, without evaluations */
+    double latest_loss, loss_sum;
+    double unlogged_loss;
+    int64_t logged_step;
+    ft_history history;
+    ft_history_entry summary;    /* once ft_loop_run is done */
+    ft_history_entry evaluation; /* the latest, if `evaluated` */
+    bool evaluated;
+} ft_loop;
+
+/* Fixes the order of the examples and the number of updates. */
+ft_status ft_loop_prepare(ft_loop *loop, ft_error *error);
+ft_status ft_loop_run(ft_loop *loop, ft_error *error);
+
+/* Unless the weights are those of the latest evaluation. */
+ft_status ft_loop_evaluate(ft_loop *loop, ft_error *error);
+
+double ft_loop_epoch(const ft_loop *loop);
+
+#endif

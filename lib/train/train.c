@@ -1,0 +1,107 @@
+/* `train` and `eval`. All that can be refused is refused before anything costly happens. */
+#include "base/log.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "train/describe.h"
+#include "train/output.h"
+#include "train/results.h"
+
+static ft_sentence describe_optimizer(const ft_config *config) {
+    ft_sentence sentence = {0};
+    if (config->optim == FT_OPTIM_ADAMW) {
+        ft_append(sentence.text, sizeof sentence.text, "AdamW (betas %g and %g, epsilon %g)",
+                  config->adam_beta1, config->adam_beta2, config->adam_epsilon);
+    } else {
+        ft_append(sentence.text, sizeof sentence.text,
+                  "Adafactor (no relative step, parameter scaling or momentum)");
+    }
+    ft_append(sentence.text, sizeof sentence.text, ", rate %g, weight decay %g",
+              config->learning_rate, config->weight_decay);
+    return sentence;
+}
+
+static void announce(const ft_loop *loop) {
+    const ft_job *job = loop->engine->job;
+    const ft_fitting *fitting = &loop->engine->fitting;
+    const ft_sentence changes = ft_describe_changes(fitting);
+    FT_INFO(job->log, "Model      %s", ft_describe_model(job).text);
+    FT_INFO(job->log, "Data       %s", ft_describe_data(job).text);
+    FT_INFO(job->log, "Device     %s", ft_describe_device(fitting).text);
+    FT_INFO(job->log, "Memory     %s planned, of %s",
+            ft_bytes_label(fitting->plan.planned_bytes).text,
+            ft_bytes_label(fitting->request.budget).text);
+    if (job->uses[FT_TRAINING_SET]) {
+        FT_INFO(job->log, "Batch      %s, %lld update%s", ft_describe_batch(job).text,
+                (long long)loop->total_steps, ft_plural(loop->total_steps));
+        FT_INFO(job->log, "Schedule   %s", ft_describe_schedule(fitting).text);
+        FT_INFO(job->log, "Optimizer  %s", describe_optimizer(job->config).text);
+    }
+    if (changes.text[0] != '\0') {
+        FT_INFO(job->log, "Changed    %s", changes.text);
+    }
+}
+
+static ft_status set_up(ft_loop *loop, ft_job *job, ft_error *error) {
+    const bool training = job->uses[FT_TRAINING_SET];
+    FT_TRY(ft_job_open_tokenizer(job, error));
+    for (int set = 0; set < FT_SET_COUNT; set++) {
+        if (job->uses[set]) {
+            FT_TRY(ft_job_load_set(job, set, error));
+        }
+    }
+    FT_TRY(ft_engine_open(loop->engine, job, error));
+    if (training) {
+        FT_TRY(ft_loop_prepare(loop, error));
+    }
+    FT_TRY(ft_job_open_weights(job, error));
+    const size_t saved_bytes = training ? (size_t)job->layout.elements * sizeof(float) : 0;
+    FT_TRY(ft_prepare_output_folder(job->config, saved_bytes, error));
+    return ft_engine_start(loop->engine, error);
+}
+
+static ft_status work(ft_loop *loop, FILE *out, ft_error *error) {
+    const ft_job *job = loop->engine->job;
+    announce(loop);
+    if (job->uses[FT_TRAINING_SET]) {
+        FT_TRY(ft_loop_run(loop, error));
+        /* Before the last evaluation, so that no failure there can cost the training. */
+        FT_TRY(ft_save_model(loop->engine, error));
+        FT_TRY(ft_write_results(loop, NULL, error));
+        FT_INFO(job->log, "Saved the model to %s after %s; peak memory %s", job->config->output_dir,
+                ft_duration_label(loop->summary.seconds).text,
+                ft_bytes_label(ft_engine_peak_bytes(loop->engine)).text);
+    }
+    if (job->uses[FT_EVALUATION_SET]) {
+        FT_TRY(ft_loop_evaluate(loop, error));
+    }
+    return ft_write_results(loop, out, error);
+}
+
+ft_status ft_train(const ft_config *config, FILE *out, const ft_log *log, ft_error *error) {
+    FT_TRY(ft_config_require_data(config, error));
+    if (config->do_train) {
+        FT_TRY(ft_check_output_folder(config, error));
+    }
+    ft_job job;
+    ft_engine engine = {0};
+    ft_loop loop = {.engine = &engine};
+    ft_status status = ft_job_open(&job, config, log, error);
+    if (status == FT_OK) {
+        status = set_up(&loop, &job, error);
+    }
+    if (status == FT_OK) {
+        status = work(&loop, out, error);
+    }
+    ft_history_free(&loop.history);
+    ft_order_destroy(&loop.order);
+    ft_engine_close(&engine);
+    ft_job_close(&job);
+    return status;
+}
+
+ft_status ft_evaluate(const ft_config *config, FILE *out, const ft_log *log, ft_error *error) {
+    ft_config evaluation = *config;
+    evaluation.do_train = false;
+    evaluation.do_eval = true;
+    return ft_train(&evaluation, out, log, error);
+}
