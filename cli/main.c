@@ -9,10 +9,7 @@
 #include "console.h"
 
 static const command *const commands[] = {
-    &train_command,
-    &plan_command,
-    &eval_command,
-    &data_command,
+    &train_command, &plan_command, &eval_command, &data_command, &bench_memory_command,
 };
 
 static void print_overview(FILE *stream) {
