@@ -71,8 +71,8 @@ static ft_status segment(encoder *state, const char *text, size_t size) {
     FT_TRY(ft_ids_reserve(state->ids, size, state->error));
     int32_t *found = state->ids->ids + state->ids->count;
     size_t count = 0;
-    FT_TRY(
-        ft_segmenter_encode(state->tokenizer->segmenter, text, size, found, &count, state->error));
+    FT_TRY(ft_segmenter_encode(state->tokenizer->segmenter, text, size, found, size, &count,
+                               state->error));
     order_ties(state->tokenizer->vocabulary.tokens, found, count);
     state->ids->count += count;
     for (size_t i = 0; i < count && state->lost != NULL; i++) {
@@ -120,13 +120,13 @@ static ft_status encode_bytes(encoder *state, const char *text, size_t size) {
 
 static ft_status cut_out_tokens(encoder *state, const ft_matcher *matcher, stage between,
                                 const char *text, size_t size) {
-    for (size_t at = 0; at < size && !is_full(state);) {
-        const ft_match match = ft_matcher_next(matcher, text, size, at);
-        FT_TRY(between(state, text + at, match.begin - at));
+    for (ft_match previous = {0}; previous.resume < size && !is_full(state);) {
+        const ft_match match = ft_matcher_next(matcher, text, size, previous);
+        FT_TRY(between(state, text + previous.end, match.begin - previous.end));
         if (match.id >= 0) {
             FT_TRY(ft_ids_append(state->ids, match.id, state->error));
         }
-        at = match.end;
+        previous = match;
     }
     return FT_OK;
 }

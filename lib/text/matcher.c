@@ -15,6 +15,7 @@ static int by_text(const void *left, const void *right) {
 ft_status ft_matcher_build(ft_matcher *matcher, const ft_vocabulary *vocabulary, bool normalized,
                            ft_error *error) {
     const ft_buffer no_rules = {0};
+    matcher->bytes = vocabulary->bytes;
     for (int id = 0; id < vocabulary->count; id++) {
         const ft_token *token = &vocabulary->tokens[id];
         if (!token->cut_out || (token->rule.normalized && !vocabulary->bytes) != normalized) {
@@ -74,21 +75,31 @@ static const ft_pattern *longest_pattern(const ft_matcher *matcher, const char *
     return longest;
 }
 
-/* Beyond ASCII, everything but white space counts as part of a word. */
-static bool starts_with_word_character(const char *text, size_t size) {
+/* Whether the text starts with part of a word. Beyond ASCII, all but white space counts as such. */
+static bool continues_word(const ft_matcher *matcher, const char *text, size_t size) {
     uint32_t c = 0;
     ft_utf8_next(text, size, &c);
+    if (matcher->bytes) {
+        return size > 0 && c != ' ';
+    }
     return (c >= '0' && c <= '9') || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z') || c == '_' ||
            (c >= 0x80 && !ft_is_space(c));
 }
 
-static bool stands_alone(const char *text, size_t size, size_t begin, size_t end) {
+static bool stands_alone(const ft_matcher *matcher, const char *text, size_t size, size_t begin,
+                         size_t end) {
     const size_t before = begin > 0 ? ft_utf8_start(text, begin - 1) : 0;
-    return !starts_with_word_character(text + before, begin - before) &&
-           !starts_with_word_character(text + end, size - end);
+    return !continues_word(matcher, text + before, begin - before) &&
+           !continues_word(matcher, text + end, size - end);
 }
 
-ft_match ft_matcher_next(const ft_matcher *matcher, const char *text, size_t size, size_t from) {
+static size_t at_least(size_t value, size_t least) {
+    return value > least ? value : least;
+}
+
+ft_match ft_matcher_next(const ft_matcher *matcher, const char *text, size_t size,
+                         ft_match previous) {
+    const size_t from = previous.resume;
     for (size_t at = from; at < size; at++) {
         const ft_pattern *pattern = matcher->starts[(unsigned char)text[at]]
                                         ? longest_pattern(matcher, text + at, size - at)
@@ -96,18 +107,17 @@ ft_match ft_matcher_next(const ft_matcher *matcher, const char *text, size_t siz
         if (pattern == NULL) {
             continue;
         }
-        ft_match match = {at, at + pattern->text.size, pattern->id};
-        if (pattern->rule.single_word && !stands_alone(text, size, match.begin, match.end)) {
-            at = match.end - 1;
+        const ft_cut_rule *rule = &pattern->rule;
+        const size_t resume = at + pattern->text.size;
+        if (rule->single_word && !stands_alone(matcher, text, size, at, resume)) {
+            at = resume - 1;
             continue;
         }
-        if (pattern->rule.lstrip) {
-            match.begin = from + ft_utf8_trimmed_size(text + from, at - from);
-        }
-        if (pattern->rule.rstrip) {
-            match.end += ft_utf8_run(text + match.end, size - match.end, true);
-        }
-        return match;
+        const size_t begin =
+            rule->lstrip ? from + ft_utf8_trimmed_size(text + from, at - from) : at;
+        size_t end = at_least(resume, previous.end);
+        end += rule->rstrip ? ft_utf8_run(text + end, size - end, true) : 0;
+        return (ft_match){at_least(begin, previous.end), end, resume, pattern->id};
     }
-    return (ft_match){size, size, -1};
+    return (ft_match){size, size, size, -1};
 }

@@ -14,11 +14,13 @@ typedef struct {
     ft_pattern *patterns; /* sorted by text */
     size_t count, capacity;
     bool starts[256]; /* whether any pattern starts with this byte */
+    bool bytes;       /* ByT5, where only a space ends a word */
 } ft_matcher;
 
 /* text[begin .. end) is the token, with any white space that its rule takes along. */
 typedef struct {
     size_t begin, end;
+    size_t resume; /* the end of the token itself: another may start in the white space after it */
     int32_t id;
 } ft_match;
 
@@ -28,7 +30,9 @@ ft_status ft_matcher_build(ft_matcher *matcher, const ft_vocabulary *vocabulary,
                            ft_error *error);
 void ft_matcher_free(ft_matcher *matcher);
 
-/* The first match in text[from .. size). If there is none, its id is -1 and it lies at `size`. */
-ft_match ft_matcher_next(const ft_matcher *matcher, const char *text, size_t size, size_t from);
+/* The match after `previous`, which is {0} at first. If there is none, its id is -1 and it lies at
+ * `size`. */
+ft_match ft_matcher_next(const ft_matcher *matcher, const char *text, size_t size,
+                         ft_match previous);
 
 #endif

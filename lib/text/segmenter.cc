@@ -44,11 +44,11 @@ void ft_segmenter_close(ft_segmenter *segmenter) {
 }
 
 ft_status ft_segmenter_encode(const ft_segmenter *segmenter, const char *text, size_t size,
-                              int32_t *ids, size_t *count, ft_error *error) {
+                              int32_t *ids, size_t capacity, size_t *count, ft_error *error) {
     return guarded(FT_FAILED, error, [&] {
         std::vector<int> found;
         auto status = segmenter->processor.Encode({text, size}, &found);
-        *count = std::min(found.size(), size);
+        *count = std::min(found.size(), capacity);
         std::copy_n(found.begin(), *count, ids);
         return status;
     });

@@ -18,9 +18,10 @@ ft_status ft_segmenter_open(const char *model, size_t size, ft_segmenter **segme
                             ft_error *error);
 void ft_segmenter_close(ft_segmenter *segmenter);
 
-/* `ids` has room for `size` of them. A run of unknown characters gives one id. */
+/* Gives at most `capacity` ids; a model that does not normalise needs no more than `size`. A run of
+ * unknown characters gives one id. */
 ft_status ft_segmenter_encode(const ft_segmenter *segmenter, const char *text, size_t size,
-                              int32_t *ids, size_t *count, ft_error *error);
+                              int32_t *ids, size_t capacity, size_t *count, ft_error *error);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,6 @@
+add_library(tiny_tokenizers STATIC tiny_tokenizers.c train_spiece.cc)
+target_link_libraries(tiny_tokenizers PUBLIC test_support ft_text PkgConfig::SENTENCEPIECE)
+
+ft_add_test(tokenizer LIBRARIES tiny_tokenizers)
+ft_add_test(t5_tokenizer LIBRARIES tiny_tokenizers)
+ft_add_test(dataset LIBRARIES tiny_tokenizers)

@@ -1,0 +1,172 @@
+#include <string.h>
+
+#include "base/text.h"
+#include "text/dataset.h"
+#include "tiny_tokenizers.h"
+
+#define ROW "{\"source\": \"a\", \"target\": \"b\"}"
+#define BYTES(literal) literal, sizeof(literal) - 1
+
+enum { TRANSCRIPT_BYTES = 512 };
+
+static ft_status transcribe(void *context, const ft_example *example, ft_error *error) {
+    (void)error;
+    ft_append(context, TRANSCRIPT_BYTES, "%ld:%s>%s;", example->line, example->source.text,
+              example->target.text);
+    return FT_OK;
+}
+
+/* `expected` is the rows, each as "line:source>target;", or part of the refusal. */
+static void expect_outcome(const char *name, const char *bytes, size_t size,
+                           ft_dataset_options options, ft_status status, const char *expected) {
+    const ft_path path = scratch_path(name);
+    ft_error error = {""};
+    REQUIRE_OK(ft_write_file(path.text, bytes, size, &error), error);
+    options.path = path.text;
+    char rows[TRANSCRIPT_BYTES] = "";
+    ft_tokenizer *tokenizer = open_tokenizer(NULL, NULL);
+    EXPECT(ft_dataset_visit(&options, tokenizer, NULL, transcribe, rows, &error) == status,
+           "expected %s, with the message \"%s\"", expected, error.message);
+    if (status == FT_OK) {
+        EXPECT(strcmp(rows, expected) == 0, "read %s, not %s", rows, expected);
+    } else {
+        EXPECT_CONTAINS(error.message, name);
+        EXPECT_CONTAINS(error.message, expected);
+    }
+    ft_tokenizer_close(tokenizer);
+}
+
+typedef struct {
+    const char *bytes;
+    size_t size;
+    const char *expected;
+} file_case;
+
+static void files_as_editors_save_them_read_the_same(void) {
+    static const file_case cases[] = {
+        {BYTES(ROW), "1:a>b;"},
+        {BYTES("\xef\xbb\xbf" ROW "\r\n\xef\xbb\xbf" ROW "\r\n"), "1:a>b;2:a>b;"},
+        {BYTES("\n \t\n" ROW " \r\r" ROW "\n\n"), "3:a>b;5:a>b;"},
+        {BYTES("{\"Target\": \"\", \"id\": [1], \"SOURCE\": \"\\u00e9\\n\"}"), "1:é\n>;"},
+        {BYTES("{\"question\": \"q\", \"query\": \"null\"}"), "1:q>null;"},
+        {BYTES("{\"text\": \"t\", \"source\": \"a\", \"target\": \"b\"}"), "1:a>b;"},
+    };
+    for (size_t i = 0; i < FT_COUNT(cases); i++) {
+        expect_outcome("rows.jsonl", cases[i].bytes, cases[i].size, (ft_dataset_options){0}, FT_OK,
+                       cases[i].expected);
+    }
+}
+
+static void faults_are_named_with_their_line(void) {
+    static const file_case cases[] = {
+        {BYTES(""), "has no rows"},
+        {BYTES("\xef\xbb\xbf\r\n"), "has no rows"},
+        {BYTES(ROW "\n{\"source\": \"a\"}"), "line 2: the row has no \"target\""},
+        {BYTES(ROW "\n\n{\"source\": null, \"target\": \"b\"}"), "line 3: \"source\" is null"},
+        {BYTES("{\"source\": \"a\", \"target\": 7}"), "line 1: \"target\" is a number"},
+        {BYTES(ROW "\n\"a\""), "line 2: this is a string"},
+        {BYTES(ROW "\n{\"source\": \"a\", \"tar"), "line 2, column"},
+        {BYTES(ROW ROW), "line 1, column 31"},
+        {BYTES(ROW "\n\0\0\0"), "line 2"},
+        {BYTES(ROW "\n{\"source\": \"\xe9\"}"), "line 2: byte 13 (0xe9) is not valid UTF-8"},
+        {BYTES("\xff\xfe{\0"), "UTF-16"},
+        {BYTES("\0{\0\""), "UTF-16"},
+        {BYTES("\x1f\x8b\x08"), "compressed"},
+        {BYTES("[\n" ROW "\n]"), "JSON list"},
+        {BYTES("{\n  \"source\": \"a\""), "on each line"},
+        {BYTES("{\"en\": \"a\", \"de\": \"b\"}"),
+         "source_column to one of its columns: \"en\", \"de\""},
+        {BYTES("{\"instruction\": \"a\", \"input\": \"\", \"output\": \"b\"}"),
+         "either \"input\" or \"instruction\" could be the source"},
+    };
+    for (size_t i = 0; i < FT_COUNT(cases); i++) {
+        expect_outcome("rows.jsonl", cases[i].bytes, cases[i].size, (ft_dataset_options){0},
+                       FT_BAD_INPUT, cases[i].expected);
+    }
+    expect_outcome("rows.CSV", BYTES("source,target\n"), (ft_dataset_options){0}, FT_BAD_INPUT,
+                   ".csv files are not supported");
+}
+
+static void options_choose_columns_prefix_and_rows(void) {
+    const ft_dataset_options reversed = {.source_column = "target",
+                                         .target_column = "source",
+                                         .source_prefix = "say: ",
+                                         .max_rows = 1};
+    expect_outcome("rows.jsonl", BYTES(ROW "\nnever read"), reversed, FT_OK, "1:say: b>a;");
+    expect_outcome("rows.jsonl", BYTES("{\"query\": \"q\", \"answer\": \"a\"}"),
+                   (ft_dataset_options){.source_column = "query"}, FT_OK, "1:q>a;");
+    expect_outcome("rows.jsonl", BYTES(ROW), (ft_dataset_options){.target_column = "sql"},
+                   FT_BAD_INPUT, "no \"sql\"; set target_column");
+}
+
+static void loading_counts_lengths_cuts_and_lost_characters(void) {
+    const ft_path path =
+        scratch_file("rows.jsonl", "{\"source\": \"a b a b\", \"target\": \"\"}\n"
+                                   "{\"source\": \"a<\", \"target\": \"b\\\\ <<\"}\n"
+                                   "{\"source\": \"b\", \"target\": \"a</s>\"}\n");
+    const ft_dataset_options options = {.path = path.text, .max_source_length = 4};
+    ft_tokenizer *tokenizer = open_tokenizer(listed_tokenizer("listed").text, NULL);
+    captured_log log;
+    capture_log(&log);
+    ft_dataset dataset;
+    ft_error error;
+    REQUIRE_OK(ft_dataset_load(&options, tokenizer, &log.log, &dataset, &error), error);
+    const ft_sequences *source = &dataset.source, *target = &dataset.target;
+    CU_ASSERT(dataset.rows == 3);
+    CU_ASSERT_STRING_EQUAL(label_ids(source->ids, source->total).text, "4 5 4 1 4 2 1 5 1");
+    CU_ASSERT_STRING_EQUAL(label_ids(target->ids, target->total).text, "1 5 2 3 2 1 4 1");
+    CU_ASSERT(ft_sequence_length(source, 1) == 3 && *ft_sequence_ids(target, 2) == 4);
+    CU_ASSERT(source->longest == 4 && source->cut_rows == 1);
+    CU_ASSERT(target->longest == 5 && target->cut_rows == 0);
+    EXPECT_CONTAINS(log.text,
+                    "\"<\" (3 times, first on line 2), \"\\\\\" (1 time, first on line 2)");
+    EXPECT_CONTAINS(log.text, "\"added_tokens\": [\"<\", \"\\\\\"]");
+    CU_ASSERT(strchr(log.text, '\n') == strrchr(log.text, '\n'));
+    ft_dataset_free(&dataset);
+    ft_tokenizer_close(tokenizer);
+
+    tokenizer = open_tokenizer(scratch_path("listed").text, (const char *const[]){"<", "\\", NULL});
+    capture_log(&log);
+    REQUIRE_OK(ft_dataset_load(&options, tokenizer, &log.log, &dataset, &error), error);
+    CU_ASSERT_STRING_EQUAL(log.text, "");
+    ft_dataset_free(&dataset);
+    ft_tokenizer_close(tokenizer);
+}
+
+static void a_failed_load_leaves_nothing(void) {
+    const ft_path paths[] = {scratch_file("half.jsonl", ROW "\n{"), scratch_path("absent.jsonl")};
+    ft_tokenizer *tokenizer = open_tokenizer(NULL, NULL);
+    for (size_t i = 0; i < FT_COUNT(paths); i++) {
+        ft_dataset dataset;
+        ft_error error = {""};
+        CU_ASSERT(ft_dataset_load(&(ft_dataset_options){.path = paths[i].text}, tokenizer, NULL,
+                                  &dataset, &error) == FT_BAD_INPUT);
+        EXPECT_CONTAINS(error.message, paths[i].text);
+        CU_ASSERT(dataset.rows == 0 && dataset.source.ids == NULL);
+    }
+    ft_tokenizer_close(tokenizer);
+}
+
+static void synthetic_rows_depend_only_on_the_seed(void) {
+    ft_dataset sets[3];
+    ft_error error;
+    for (size_t i = 0; i < FT_COUNT(sets); i++) {
+        REQUIRE_OK(ft_dataset_synthetic(50, 7, 3, 10, i / 2, &sets[i], &error), error);
+    }
+    const ft_sequences *source = &sets[0].source;
+    CU_ASSERT(sets[0].rows == 50 && source->total == 350 && sets[0].target.longest == 3);
+    for (size_t i = 0; i < source->total; i++) {
+        const int32_t id = source->ids[i];
+        CU_ASSERT(i % 7 == 6 ? id == FT_EOS_ID : id >= 3 && id < 10);
+    }
+    CU_ASSERT(memcmp(source->ids, sets[1].source.ids, 350 * sizeof(int32_t)) == 0);
+    CU_ASSERT(memcmp(source->ids, sets[2].source.ids, 350 * sizeof(int32_t)) != 0);
+    for (size_t i = 0; i < FT_COUNT(sets); i++) {
+        ft_dataset_free(&sets[i]);
+    }
+}
+
+TEST_MAIN(TEST(files_as_editors_save_them_read_the_same), TEST(faults_are_named_with_their_line),
+          TEST(options_choose_columns_prefix_and_rows),
+          TEST(loading_counts_lengths_cuts_and_lost_characters), TEST(a_failed_load_leaves_nothing),
+          TEST(synthetic_rows_depend_only_on_the_seed))

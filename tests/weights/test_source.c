@@ -1,0 +1,332 @@
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "mock_hub.h"
+#include "support/test.h"
+#include "weights/source.h"
+
+/* The etags are from sha256sum and git hash-object. */
+#define WEIGHTS "the bytes of the weights"
+#define WEIGHTS_ETAG "ffb5894c538cb17a29b5f81f3270c7a05eca6ea99f4e057525d4cb7ab0e0e5e2"
+#define EMPTY_OBJECT "{}", "9e26dfeeb6e641a33dae4961196235bdb965b21b"
+
+#define COMMIT "1111111111111111111111111111111111111111"
+#define NEXT_COMMIT "2222222222222222222222222222222222222222"
+#define MODEL "hub/models--org--model/"
+#define SNAPSHOT MODEL "snapshots/" COMMIT "/"
+#define ANSWER(status, headers) "HTTP/1.1 " status "\r\nConnection: close\r\n" headers "\r\n"
+
+static const mock_file usual_files[] = {
+    {"config.json", EMPTY_OBJECT},
+    {"spiece.model", EMPTY_OBJECT},
+    {"model.safetensors", WEIGHTS, WEIGHTS_ETAG},
+    {0},
+};
+
+static mock_hub hub;
+static captured_log messages;
+static ft_source_options options;
+static ft_error error;
+static ft_path location;
+static int home_number;
+
+static ft_path in_home(const char *name) {
+    ft_path path;
+    REQUIRE_OK(ft_path_format(&path, &error, "%d/%s", home_number, name), error);
+    return path;
+}
+
+static ft_path home_path(const char *name) {
+    return scratch_path(in_home(name).text);
+}
+
+/* A new hub, an empty cache, and an environment that leads nowhere else. */
+static void begin(void) {
+    mock_hub_stop(&hub);
+    hub = (mock_hub){.files = usual_files, .commit = COMMIT};
+    mock_hub_start(&hub);
+    home_number++;
+    static const char *const inherited[] = {"HF_HUB_CACHE",
+                                            "HUGGINGFACE_HUB_CACHE",
+                                            "HF_TOKEN",
+                                            "HUGGING_FACE_HUB_TOKEN",
+                                            "HF_TOKEN_PATH",
+                                            "HF_HUB_OFFLINE",
+                                            "TRANSFORMERS_OFFLINE",
+                                            "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+                                            "HF_HUB_ETAG_TIMEOUT",
+                                            "HF_HUB_DOWNLOAD_TIMEOUT"};
+    for (size_t i = 0; i < FT_COUNT(inherited); i++) {
+        unsetenv(inherited[i]);
+    }
+    setenv("no_proxy", "*", 1);
+    setenv("HF_ENDPOINT", hub.endpoint, 1);
+    setenv("HF_HOME", home_path("").text, 1);
+    options = (ft_source_options){.name = "org/model", .retry_seconds = 0.001};
+    capture_log(&messages);
+}
+
+/* Every part up to `last`, in one run. */
+static ft_status fetch(ft_model_part last) {
+    ft_source *source = NULL;
+    ft_status status = ft_source_open(&options, &messages.log, &source, &error);
+    for (ft_model_part part = FT_MODEL_CONFIG; part <= last && status == FT_OK; part++) {
+        status = ft_source_fetch(source, part, &location, &error);
+    }
+    ft_source_close(source);
+    return status;
+}
+
+static void expect_failure(ft_model_part last, ft_status status, const char *part) {
+    error.message[0] = '\0';
+    EXPECT(fetch(last) == status, "expected status %d for \"%s\"", status, part);
+    EXPECT_CONTAINS(error.message, part);
+}
+
+static bool exists(const char *name) {
+    return ft_is_file(home_path(name).text);
+}
+
+static void expect_file(const char *name, const char *content) {
+    char *text = NULL;
+    size_t size = 0;
+    REQUIRE_OK(ft_read_file(home_path(name).text, 1024, &text, &size, &error), error);
+    EXPECT(strcmp(text, content) == 0, "%s holds \"%s\"", name, text);
+    free(text);
+}
+
+static void expect_weights_arrive(void) {
+    REQUIRE_OK(fetch(FT_MODEL_WEIGHTS), error);
+    expect_file(SNAPSHOT "model.safetensors", WEIGHTS);
+}
+
+static void answer_with(const char *response, int count) {
+    hub.canned = response;
+    hub.canned_count = count;
+}
+
+static void parts_arrive_one_by_one_in_the_standard_layout(void) {
+    begin();
+    REQUIRE_OK(fetch(FT_MODEL_CONFIG), error);
+    CU_ASSERT(exists(SNAPSHOT "config.json") && !exists(SNAPSHOT "spiece.model"));
+    EXPECT_CONTAINS(location.text, MODEL "snapshots/" COMMIT);
+    REQUIRE_OK(fetch(FT_MODEL_TOKENIZER), error);
+    CU_ASSERT(exists(SNAPSHOT "spiece.model") && hub.downloads == 0);
+    expect_weights_arrive();
+    expect_file(MODEL "refs/main", COMMIT);
+    expect_file(MODEL ".no_exist/" COMMIT "/added_tokens.json", "");
+    CU_ASSERT(exists("hub/.locks/models--org--model/" WEIGHTS_ETAG ".lock"));
+    char target[128] = "";
+    CU_ASSERT(readlink(home_path(SNAPSHOT "model.safetensors").text, target, sizeof target - 1) >
+              0);
+    CU_ASSERT_STRING_EQUAL(target, "../../blobs/" WEIGHTS_ETAG);
+}
+
+static void a_cached_model_costs_one_question(void) {
+    begin();
+    expect_weights_arrive();
+    hub.requests = 0;
+    expect_weights_arrive();
+    CU_ASSERT(hub.requests == 2); /* for the commit, and its redirect */
+    options.revision = COMMIT;
+    expect_weights_arrive();
+    CU_ASSERT(hub.requests == 2);
+
+    options.revision = "refs/pr/1";
+    hub.commit = NEXT_COMMIT;
+    REQUIRE_OK(fetch(FT_MODEL_WEIGHTS), error);
+    expect_file(MODEL "refs/refs/pr/1", NEXT_COMMIT);
+    expect_file(MODEL "snapshots/" NEXT_COMMIT "/model.safetensors", WEIGHTS);
+    CU_ASSERT(hub.downloads == 1);
+}
+
+static void the_token_goes_to_the_hub_alone(void) {
+    begin();
+    setenv("HF_TOKEN", MOCK_TOKEN, 1);
+    expect_weights_arrive();
+    CU_ASSERT(hub.hub_tokens == hub.requests - 1 && hub.downloads == 1 && hub.storage_tokens == 0);
+
+    begin();
+    scratch_file(in_home("token").text, MOCK_TOKEN "\n");
+    REQUIRE_OK(fetch(FT_MODEL_CONFIG), error);
+    CU_ASSERT(hub.hub_tokens == hub.requests);
+    setenv("HF_TOKEN", "two\nlines", 1);
+    expect_failure(FT_MODEL_CONFIG, FT_BAD_INPUT, "not a single word");
+}
+
+static void broken_downloads_resume(void) {
+    begin();
+    hub.cut_count = 8; /* more than the limit on tries, but each gets further */
+    expect_weights_arrive();
+    CU_ASSERT(hub.ranged_downloads == 8);
+
+    begin();
+    hub.ignores_ranges = true;
+    hub.cut_count = 100;
+    expect_failure(FT_MODEL_WEIGHTS, FT_FAILED, "run again, which resumes it");
+    CU_ASSERT(!exists(SNAPSHOT "model.safetensors"));
+    expect_file(MODEL "blobs/" WEIGHTS_ETAG ".incomplete", "th");
+    hub.cut_count = 0;
+    expect_weights_arrive();
+}
+
+static void damaged_downloads_never_enter_the_cache(void) {
+    begin();
+    hub.corrupt_count = 2;
+    expect_failure(FT_MODEL_WEIGHTS, FT_FAILED, "damaged twice");
+    CU_ASSERT(!exists(MODEL "blobs/" WEIGHTS_ETAG));
+    scratch_file(in_home(MODEL "blobs/" WEIGHTS_ETAG ".incomplete").text, "wrong");
+    expect_weights_arrive();
+
+    begin();
+    static const mock_file altered[] = {{"config.json", "[]", COMMIT}, {0}};
+    hub.files = altered;
+    expect_failure(FT_MODEL_CONFIG, FT_FAILED, "damaged twice");
+}
+
+static void silence_and_overload_are_retried(void) {
+    begin();
+    answer_with(ANSWER("503 Busy", ""), 4);
+    REQUIRE_OK(fetch(FT_MODEL_CONFIG), error);
+    EXPECT_CONTAINS(messages.text, "HTTP status 503; trying again in 0.008 s");
+
+    begin();
+    setenv("HF_HUB_ETAG_TIMEOUT", "1", 1);
+    setenv("HF_HUB_DOWNLOAD_TIMEOUT", "1", 1);
+    answer_with("", 1);
+    hub.stall_count = 1;
+    expect_weights_arrive();
+    CU_ASSERT(hub.ranged_downloads >= 1);
+
+    begin();
+    answer_with(ANSWER("429 Too Many", "RateLimit: \"resolvers\";r=0;t=0\r\n"), 1);
+    REQUIRE_OK(fetch(FT_MODEL_CONFIG), error);
+    EXPECT_CONTAINS(messages.text, "HTTP status 429; trying again in 1 s");
+}
+
+static void without_the_hub_only_the_cache_serves(void) {
+    static const char *const failures[] = {
+        ANSWER("502 Bad Gateway", ""),
+        ANSWER("429 Too Many", "Retry-After: 86400\r\n"),
+        ANSWER("200 A login page", "Content-Length: 0\r\n"),
+        ANSWER("200 OK", "X-Repo-Commit: " COMMIT "\r\nETag: \"../up\"\r\n"),
+        ANSWER("307 Loop", "Location: /again\r\n"),
+        "not HTTP\r\n\r\n",
+    };
+    for (size_t i = 0; i < FT_COUNT(failures); i++) {
+        begin();
+        answer_with(failures[i], 100);
+        expect_failure(FT_MODEL_CONFIG, FT_FAILED, "is out of reach");
+    }
+    hub.canned_count = 0;
+    REQUIRE_OK(fetch(FT_MODEL_TOKENIZER), error);
+    answer_with(failures[0], 100);
+    REQUIRE_OK(fetch(FT_MODEL_TOKENIZER), error);
+    CU_ASSERT(hub.canned_count == 99);
+    EXPECT_CONTAINS(messages.text, "warning: using the cached copy of org/model");
+    expect_failure(FT_MODEL_WEIGHTS, FT_FAILED, "model.safetensors is not cached");
+}
+
+static void offline_mode_makes_no_request(void) {
+    begin();
+    setenv("HF_HUB_OFFLINE", "Yes", 1);
+    options.name = "t5-small";
+    expect_failure(FT_MODEL_CONFIG, FT_FAILED, "HF_HUB_OFFLINE");
+
+    const ft_path cache = home_path("other");
+    options.cache_dir = cache.text;
+    scratch_file(in_home("other/models--google-t5--t5-small/refs/main").text, COMMIT);
+    scratch_file(in_home("other/models--google-t5--t5-small/snapshots/" COMMIT "/config.json").text,
+                 "{\"tokenizer_class\": \"ByT5Tokenizer\"}");
+    REQUIRE_OK(fetch(FT_MODEL_TOKENIZER), error);
+    EXPECT_CONTAINS(location.text, "other/models--google-t5--t5-small");
+    CU_ASSERT(hub.requests == 0);
+}
+
+static void what_does_not_exist_is_bad_input(void) {
+    begin();
+    static const char *const paths[] = {"./model", "a/b/c", "configs/tiny.json", "two words", ""};
+    for (size_t i = 0; i < FT_COUNT(paths); i++) {
+        options.name = paths[i];
+        expect_failure(FT_MODEL_CONFIG, FT_BAD_INPUT, "does not exist");
+    }
+    CU_ASSERT(hub.requests == 0);
+    options.name = "org/modle";
+    expect_failure(FT_MODEL_CONFIG, FT_BAD_INPUT, "check the name");
+    options.name = "org/model";
+    answer_with(ANSWER("404 From a mirror", ""), 1);
+    expect_failure(FT_MODEL_CONFIG, FT_BAD_INPUT, "check the name");
+    answer_with(ANSWER("403 Forbidden", "X-Error-Code: GatedRepo\r\n"), 1);
+    expect_failure(FT_MODEL_CONFIG, FT_BAD_INPUT, "is gated");
+    options.revision = "v2";
+    expect_failure(FT_MODEL_CONFIG, FT_BAD_INPUT, "no revision \"v2\"");
+    options.revision = "../v2";
+    expect_failure(FT_MODEL_CONFIG, FT_BAD_INPUT, "is not valid");
+
+    options.revision = NULL;
+    static const mock_file pickled[] = {
+        {"config.json", EMPTY_OBJECT}, {"tokenizer.json", EMPTY_OBJECT}, {0}};
+    hub.files = pickled;
+    expect_failure(FT_MODEL_WEIGHTS, FT_BAD_INPUT, "pytorch_model.bin");
+}
+
+static void every_shard_is_fetched(void) {
+    static const mock_file sharded[] = {
+        {"config.json", EMPTY_OBJECT},
+        {"tokenizer.json", EMPTY_OBJECT},
+        {"model.safetensors.index.json",
+         "{\"weight_map\": {\"a\": \"one\", \"b\": \"two\", \"c\": \"one\"}}", "opaque"},
+        {"one", WEIGHTS, WEIGHTS_ETAG},
+        {"two", EMPTY_OBJECT},
+        {0},
+    };
+    begin();
+    hub.files = sharded;
+    REQUIRE_OK(fetch(FT_MODEL_WEIGHTS), error);
+    expect_file(SNAPSHOT "one", WEIGHTS);
+    expect_file(SNAPSHOT "two", "{}");
+}
+
+/* Acts as the other process: once told of the wait, it finishes the blob and lets go. */
+static void finish_other_download(void *lock, ft_log_level level, const char *line) {
+    if (level == FT_LOG_INFO && strstr(line, "waiting for another process") != NULL) {
+        scratch_file(in_home(MODEL "blobs/" WEIGHTS_ETAG).text, WEIGHTS);
+        close(*(int *)lock);
+    }
+}
+
+static void a_download_by_another_process_is_awaited(void) {
+    begin();
+    const ft_path path =
+        scratch_file(in_home("hub/.locks/models--org--model/" WEIGHTS_ETAG ".lock").text, "");
+    int lock = open(path.text, O_RDWR);
+    REQUIRE(lock >= 0 && flock(lock, LOCK_EX) == 0);
+    messages.log = (ft_log){finish_other_download, &lock};
+    expect_weights_arrive();
+    CU_ASSERT(hub.downloads == 0);
+}
+
+static void local_models_are_used_where_they_are(void) {
+    begin();
+    const ft_path config = scratch_file("local/config.json", "{}"), folder = scratch_path("local");
+    options.name = folder.text;
+    REQUIRE_OK(fetch(FT_MODEL_WEIGHTS), error);
+    CU_ASSERT_STRING_EQUAL(location.text, folder.text);
+    options.name = config.text;
+    REQUIRE_OK(fetch(FT_MODEL_TOKENIZER), error);
+    CU_ASSERT_STRING_EQUAL(location.text, config.text);
+    expect_failure(FT_MODEL_WEIGHTS, FT_BAD_INPUT, "name the model's folder");
+    CU_ASSERT(hub.requests == 0);
+    mock_hub_stop(&hub);
+}
+
+TEST_MAIN(TEST(parts_arrive_one_by_one_in_the_standard_layout),
+          TEST(a_cached_model_costs_one_question), TEST(the_token_goes_to_the_hub_alone),
+          TEST(broken_downloads_resume), TEST(damaged_downloads_never_enter_the_cache),
+          TEST(silence_and_overload_are_retried), TEST(without_the_hub_only_the_cache_serves),
+          TEST(offline_mode_makes_no_request), TEST(what_does_not_exist_is_bad_input),
+          TEST(every_shard_is_fetched), TEST(a_download_by_another_process_is_awaited),
+          TEST(local_models_are_used_where_they_are))
