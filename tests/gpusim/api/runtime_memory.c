@@ -1,0 +1,101 @@
+/* The runtime's allocations. */
+#include "device/streams.h"
+#include "device/trace.h"
+#include "memory/allocations.h"
+
+static bool is_chosen_to_fail(void) {
+    static long allocations;
+    return ++allocations == options()->inject.failing_allocation;
+}
+
+/* Large allocations take whole pages of 2 MiB. */
+static size_t charge_for(size_t size) {
+    return round_up(size, size > FT_MIB ? 2 * FT_MIB : 512);
+}
+
+static cudaError_t allocate_on(int device, void **pointer, size_t size) {
+    TRY(need_context());
+    if (size == 0) {
+        *pointer = NULL;
+        return cudaSuccess;
+    }
+    int gpu = device == PINNED ? -1 : gpu_of(device);
+    if (is_chosen_to_fail() ||
+        (gpu >= 0 && (size > options()->memory || !charge_memory(gpu, charge_for(size))))) {
+        return fail(cudaErrorMemoryAllocation);
+    }
+    *pointer = as_pointer(allocate(device, size));
+    trace(&(trace_entry){.event = "allocate", .gpu = gpu, .bytes = size});
+    return cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void **devPtr, size_t size) {
+    LOCKED();
+    return allocate_on(current_device(), devPtr, size);
+}
+
+cudaError_t cudaMallocHost(void **ptr, size_t size) {
+    LOCKED();
+    return allocate_on(PINNED, ptr, size);
+}
+
+cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned int flags) {
+    (void)flags;
+    return cudaMallocHost(pHost, size);
+}
+
+cudaError_t cudaHostRegister(void *ptr, size_t size, unsigned int flags) {
+    (void)flags;
+    LOCKED();
+    TRY(need_context());
+    if (find_allocation((uintptr_t)ptr) || find_allocation((uintptr_t)ptr + size - 1)) {
+        return REFUSE(cudaErrorHostMemoryAlreadyRegistered, "%p is already pinned", ptr);
+    }
+    borrow_host_memory(ptr, size);
+    return cudaSuccess;
+}
+
+/* Freeing waits for the device. */
+static cudaError_t free_memory(void *pointer, bool pinned, bool borrowed, const char *call) {
+    TRY(need_context());
+    if (!pointer) {
+        return cudaSuccess;
+    }
+    const allocation *found = find_allocation((uintptr_t)pointer);
+    if (!found || found->address != (uintptr_t)pointer || (found->device == PINNED) != pinned ||
+        found->borrowed != borrowed) {
+        fault("%s of %s", call, describe_address((uintptr_t)pointer).text);
+    }
+    allocation memory = *found;
+    wait_for(end_of_device(pinned ? current_device() : memory.device), call);
+    release(memory.address);
+    int gpu = pinned ? -1 : gpu_of(memory.device);
+    if (!pinned) {
+        refund_memory(gpu, charge_for(memory.size));
+    }
+    trace(&(trace_entry){.event = "free", .gpu = gpu, .bytes = memory.size});
+    return cudaSuccess;
+}
+
+cudaError_t cudaFree(void *devPtr) {
+    LOCKED();
+    return free_memory(devPtr, false, false, __func__);
+}
+
+cudaError_t cudaFreeHost(void *ptr) {
+    LOCKED();
+    return free_memory(ptr, true, false, __func__);
+}
+
+cudaError_t cudaHostUnregister(void *ptr) {
+    LOCKED();
+    return free_memory(ptr, true, true, __func__);
+}
+
+cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
+    LOCKED();
+    TRY(need_context());
+    *total = options()->memory;
+    *free = *total - used_memory(gpu_of(current_device()));
+    return cudaSuccess;
+}

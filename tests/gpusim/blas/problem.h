@@ -1,0 +1,64 @@
+/* A product as cuBLASLt and cuBLAS describe it, the rules that both hold it to, and its place on a
+ * stream. */
+#ifndef GPUSIM_BLAS_PROBLEM_H
+#define GPUSIM_BLAS_PROBLEM_H
+
+#include <cublas_api.h>
+
+#include "device/streams.h"
+
+#define TRY_BLAS(call)                                                                             \
+    do {                                                                                           \
+        cublasStatus_t status_ = (call);                                                           \
+        if (status_ != CUBLAS_STATUS_SUCCESS) {                                                    \
+            return status_;                                                                        \
+        }                                                                                          \
+    } while (0)
+
+#define REFUSE_BLAS(status, ...) ((cublasStatus_t)refuse((status), __VA_ARGS__))
+
+enum { OPERAND_A, OPERAND_B, OPERAND_C, OPERAND_D, OPERANDS };
+
+/* Stored column-major, as `rows` x `columns`. */
+typedef struct {
+    cudaDataType type;
+    int64_t rows, columns, leading, batch_stride;
+    bool transposed;
+} operand_layout;
+
+typedef struct {
+    operand_layout layouts[OPERANDS];
+    int32_t batches;
+    cublasComputeType_t compute;
+} product_shape;
+
+typedef struct {
+    product_shape shape;
+    const void *pointers[OPERANDS];
+    float alpha, beta;
+    void *workspace;
+    size_t workspace_size;
+    bool may_split_in_output; /* then a bf16 result is rounded halfway through its sum too */
+} product;
+
+/* A handle of either library. */
+typedef struct {
+    int device;
+    bool live;
+} blas_handle;
+
+cublasStatus_t open_handle(blas_handle *handle);
+cublasStatus_t check_handle(const blas_handle *handle);
+cublasStatus_t close_handle(blas_handle *handle);
+
+cublasStatus_t check_workspace(const void *workspace);
+
+/* Checks sizes, leading dimensions and types. */
+cublasStatus_t check_shape(const product_shape *shape);
+uint64_t hash_shape(const product_shape *shape);
+/* A new shape may load kernels, and so needs memory. */
+cublasStatus_t load_shape(const product_shape *shape);
+
+cublasStatus_t enqueue_product(const product *job, cudaStream_t handle, const char *call);
+
+#endif

@@ -1,0 +1,35 @@
+# The simulator's own tests.
+
+# add_cuda_program(NAME ARCHITECTURES... ) builds NAME.cu as gpusim_NAME, as the simulator needs it.
+function(add_cuda_program name)
+  add_executable(gpusim_${name} ${name}.cu)
+  set_target_properties(gpusim_${name} PROPERTIES CUDA_ARCHITECTURES "${ARGN}")
+  target_include_directories(gpusim_${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+  target_compile_options(gpusim_${name} PRIVATE -no-compress -lineinfo -Xcompiler=-O0)
+endfunction()
+
+# register_simulated(NAME ARCH PROGRAM) runs a program that checks its own answers.
+function(register_simulated name architecture program)
+  ft_register_test(${name} gpusim --arch ${architecture} -- $<TARGET_FILE:${program}>)
+endfunction()
+
+function(register_skipped name reason)
+  message(STATUS "Test ${name}: skipped, because ${reason}")
+  ft_register_test(${name} sh -c "echo 'skipped: ${reason}' && exit 77")
+endfunction()
+
+add_cuda_program(cub_blocks 80)
+register_simulated(gpusim_cub sm_86 gpusim_cub_blocks)
+
+set(FT_CUTLASS_DIR "" CACHE PATH "Where CUTLASS is installed, for the simulator's tests")
+find_path(FT_CUTLASS_INCLUDE cutlass/gemm/device/gemm.h
+          HINTS ${FT_CUTLASS_DIR} ENV FT_CUTLASS_DIR
+          PATH_SUFFIXES include cutlass_library/source/include)
+if(FT_CUTLASS_INCLUDE)
+  add_cuda_program(cutlass_gemm 80-virtual)
+  target_include_directories(gpusim_cutlass_gemm SYSTEM PRIVATE ${FT_CUTLASS_INCLUDE})
+  target_compile_options(gpusim_cutlass_gemm PRIVATE --expt-relaxed-constexpr)
+  register_simulated(gpusim_cutlass sm_80 gpusim_cutlass_gemm)
+else()
+  register_skipped(gpusim_cutlass "CUTLASS was not found (set FT_CUTLASS_DIR)")
+endif()

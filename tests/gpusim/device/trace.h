@@ -1,0 +1,20 @@
+/* What --trace writes, in the order of the host's calls. */
+#ifndef GPUSIM_DEVICE_TRACE_H
+#define GPUSIM_DEVICE_TRACE_H
+
+#include <stddef.h>
+
+#include "device/clock.h"
+
+typedef struct {
+    const char *event;
+    const char *name; /* or NULL */
+    int gpu;          /* or -1 */
+    size_t bytes;
+    const operation_id *id;    /* or NULL */
+    const vector_clock *clock; /* or NULL */
+} trace_entry;
+
+void trace(const trace_entry *entry);
+
+#endif

@@ -1,0 +1,185 @@
+#include "machine/races.h"
+
+#include <inttypes.h>
+
+/* In place of a write's time. */
+#define IN_FLIGHT UINT32_MAX
+#define UNUSABLE (UINT32_MAX - 1)
+
+enum { NOBODY = UINT16_MAX };
+
+/* What is remembered of `shared_grain` bytes: the last write, and the reads since the last barrier.
+ * Those of the latest warp are kept by lane; one thread stands for all other warps, because any
+ * one of them makes a write by the latest warp a race. */
+struct shared_cell {
+    uint32_t write_time, read_time;
+    lane_set read_lanes;
+    uint32_t write_op, read_op, other_read_op;
+    uint16_t writer, read_warp, other_reader; /* read_warp is that warp's first thread */
+    bool atomic;
+};
+
+static const program *kernel_of(const block *owner) {
+    return owner->plan->kernel;
+}
+
+static shared_cell *cell_at(const block *owner, uint64_t address) {
+    return &owner->cells[address >> (kernel_of(owner)->shared_grain / 2)];
+}
+
+static void set_write_times(block *owner, uint32_t address, uint32_t size, uint32_t time) {
+    shared_cell *end = cell_at(owner, address + size);
+    for (shared_cell *cell = cell_at(owner, address); cell < end; cell++) {
+        cell->write_time = time;
+    }
+}
+
+void create_shared_cells(block *owner) {
+    const program *kernel = kernel_of(owner);
+    owner->cells = zeroed(owner->shared_end / kernel->shared_grain * sizeof *owner->cells);
+    set_write_times(owner, 0, kernel->dynamic_shared_start, UNUSABLE);
+    for (size_t i = 0; i < kernel->shared_variables.count; i++) {
+        extent variable = kernel->shared_variables.items[i];
+        set_write_times(owner, variable.offset, variable.size, 0);
+    }
+}
+
+void order_block(block *owner) {
+    owner->barrier_time = ++owner->now;
+}
+
+void order_lanes(warp *self, lane_set members) {
+    uint32_t now = ++self->owner->now;
+    if ((self->living & ~members) == 0) {
+        self->sync_time = now;
+        return;
+    }
+    FOR_LANES(lane, members) {
+        for (int other = 0; other < LANES; other++) {
+            if (has_lane(members, other)) {
+                self->pair_sync_time[lane][other] = now;
+            }
+        }
+    }
+}
+
+/* The access being checked. */
+typedef struct {
+    warp *self;
+    const instruction *op;
+    uint32_t op_index, lane;
+    uint64_t address;
+    shared_access kind;
+} attempt;
+
+static bool is_ordered_after(const attempt *access, uint32_t thread, uint32_t time) {
+    const warp *self = access->self;
+    if (time < self->owner->barrier_time) {
+        return true;
+    }
+    uint32_t other = thread - self->first_thread;
+    return other < LANES && (other == access->lane || time < self->sync_time ||
+                             time < self->pair_sync_time[access->lane][other]);
+}
+
+static _Noreturn void report_conflict(const attempt *access, const char *title, const char *earlier,
+                                      uint32_t thread, uint32_t op_index, const char *missing) {
+    const block *owner = access->self->owner;
+    thread_fault(access->self, access->op, access->lane,
+                 "%s: this %s of shared address %" PRIu64 " follows a %s by %s at %s with no %s",
+                 title, access->kind == SHARED_READ ? "read" : "write", access->address, earlier,
+                 describe_thread(owner, thread).text,
+                 describe_line(&kernel_of(owner)->code.items[op_index]).text, missing);
+}
+
+static _Noreturn void report_race(const attempt *access, const char *earlier, uint32_t thread,
+                                  uint32_t op_index) {
+    bool same_warp = thread - access->self->first_thread < LANES;
+    report_conflict(access, "shared-memory race", earlier, thread, op_index,
+                    same_warp ? "__syncwarp" : "__syncthreads");
+}
+
+static _Noreturn void report_out_of_bounds(const attempt *access) {
+    const launch *plan = access->self->owner->plan;
+    thread_fault(access->self, access->op, access->lane,
+                 "out-of-bounds access to shared address %" PRIu64
+                 ", which is in no variable (%u dynamic bytes start at %u)",
+                 access->address, plan->dynamic_shared_bytes, plan->kernel->dynamic_shared_start);
+}
+
+static void check_against_write(const attempt *access, const shared_cell *cell) {
+    if (cell->write_time == UNUSABLE) {
+        report_out_of_bounds(access);
+    }
+    if (cell->write_time == IN_FLIGHT) {
+        report_conflict(access, "cp.async target used before its wait", "copy", cell->writer,
+                        cell->write_op, "wait by that thread");
+    }
+    bool both_atomic = cell->atomic && access->kind == SHARED_ATOMIC;
+    if (!both_atomic && !is_ordered_after(access, cell->writer, cell->write_time)) {
+        report_race(access, "write", cell->writer, cell->write_op);
+    }
+}
+
+static void check_against_reads(const attempt *access, const shared_cell *cell) {
+    if (cell->other_reader != NOBODY && cell->read_warp == access->self->first_thread) {
+        report_race(access, "read", cell->other_reader, cell->other_read_op);
+    }
+    FOR_LANES(lane, cell->read_lanes) {
+        if (!is_ordered_after(access, cell->read_warp + lane, cell->read_time)) {
+            report_race(access, "read", cell->read_warp + lane, cell->read_op);
+        }
+    }
+}
+
+static void note_read(const attempt *access, shared_cell *cell) {
+    const warp *self = access->self;
+    if (cell->read_time < self->owner->barrier_time) {
+        cell->other_reader = NOBODY;
+        cell->read_lanes = 0;
+    } else if (cell->read_warp != self->first_thread) {
+        cell->other_reader = (uint16_t)(cell->read_warp + first_lane(cell->read_lanes));
+        cell->other_read_op = cell->read_op;
+        cell->read_lanes = 0;
+    } else if (cell->read_time < self->sync_time) {
+        cell->read_lanes = 0;
+    }
+    cell->read_lanes |= 1U << access->lane;
+    cell->read_warp = (uint16_t)self->first_thread;
+    cell->read_time = self->owner->now;
+    cell->read_op = access->op_index;
+}
+
+static void note_write(const attempt *access, shared_cell *cell) {
+    cell->write_time = access->kind == SHARED_COPY_START ? IN_FLIGHT : access->self->owner->now;
+    cell->writer = (uint16_t)(access->self->first_thread + access->lane);
+    cell->write_op = access->op_index;
+    cell->atomic = access->kind == SHARED_ATOMIC;
+}
+
+void check_shared(warp *self, const instruction *op, uint32_t lane, uint64_t address, uint32_t size,
+                  shared_access kind) {
+    const block *owner = self->owner;
+    attempt access = {self, op, (uint32_t)(op - kernel_of(owner)->code.items), lane, address, kind};
+    if (address >= owner->shared_end || size > owner->shared_end - address) {
+        report_out_of_bounds(&access);
+    }
+    shared_cell *end = cell_at(owner, address + size);
+    for (shared_cell *cell = cell_at(owner, address); cell < end; cell++) {
+        if (cell->write_time >= owner->barrier_time) {
+            check_against_write(&access, cell);
+        }
+        if (kind == SHARED_READ) {
+            note_read(&access, cell);
+            continue;
+        }
+        if (cell->read_time >= owner->barrier_time) {
+            check_against_reads(&access, cell);
+        }
+        note_write(&access, cell);
+    }
+}
+
+void note_copy_done(warp *self, uint32_t address, uint32_t size) {
+    set_write_times(self->owner, address, size, self->owner->now);
+}
