@@ -6,11 +6,12 @@
 #include "base/units.h"
 #include "plan/advice.h"
 
-/* The program, its shared libraries and a tokenizer of T5's size, as resident memory. */
-#define PROCESS_BYTES (32 * FT_MIB)
+/* Resident memory of the program with its shared libraries, and of a tokenizer. */
+#define PROGRAM_BYTES (18 * FT_MIB)
+#define TOKENIZER_BYTES_PER_ID 512
 /* What may still be taken after the measurement: on a host, stacks, logs and buffers for saving;
  * on a GPU, the driver's rounding and bookkeeping. */
-#define HOST_HEADROOM_BYTES (6 * FT_MIB)
+#define HOST_HEADROOM_BYTES (4 * FT_MIB)
 #define GPU_HEADROOM_BYTES (32 * FT_MIB)
 /* Enough for weights to stream at full speed. */
 #define MIN_STAGING_BYTES (2 * FT_MIB)
@@ -79,15 +80,17 @@ static size_t staging_bytes(const ft_fitting *fitting) {
     return bytes;
 }
 
-size_t ft_fitting_host_bytes(const ft_fitting *fitting) {
-    return PROCESS_BYTES + HOST_HEADROOM_BYTES + ft_job_data_bytes(fitting->job) +
-           fitting->staging_bytes;
+static size_t host_bytes(const ft_fitting *fitting) {
+    const ft_job *job = fitting->job;
+    const bool synthetic_rows = job->tokenizer == NULL && job->sets[FT_TRAINING_SET].rows > 0;
+    const size_t ids = synthetic_rows ? 0 : (size_t)job->layout.architecture.vocab_size;
+    return PROGRAM_BYTES + ids * TOKENIZER_BYTES_PER_ID + ft_job_data_bytes(job) +
+           fitting->staging_bytes + HOST_HEADROOM_BYTES;
 }
 
 static size_t estimate_runtime(const ft_fitting *fitting) {
     const ft_traits *traits = &fitting->hardware->info.traits;
-    const size_t bytes =
-        traits->runtime_bytes + (traits->is_host ? ft_fitting_host_bytes(fitting) : 0);
+    const size_t bytes = traits->runtime_bytes + (traits->is_host ? host_bytes(fitting) : 0);
     return (size_t)ft_round_up((int64_t)bytes, FT_MIB);
 }
 

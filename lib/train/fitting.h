@@ -33,7 +33,4 @@ ft_status ft_fitting_settle(ft_fitting *fitting, ft_error *error);
 /* FT_OK if the plan fits, and otherwise the whole explanation. */
 ft_status ft_fitting_verdict(const ft_fitting *fitting, ft_error *error);
 
-/* Host memory that a rank takes when its device is a GPU; an estimate. */
-size_t ft_fitting_host_bytes(const ft_fitting *fitting);
-
 #endif
