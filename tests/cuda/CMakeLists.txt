@@ -1,0 +1,40 @@
+if(NOT FT_HAVE_CUDA)
+  return()
+endif()
+
+# The operation cases on whatever GPU is present; skipped where there is none.
+ft_register_test(cuda_ops_on_hardware test_ops)
+set_tests_properties(cuda_ops_on_hardware PROPERTIES ENVIRONMENT FT_TEST_BACKEND=cuda)
+
+ft_add_test(cuda_spills)
+list(JOIN FT_CUDA_ARCHITECTURES " " architectures)
+target_compile_definitions(test_cuda_spills PRIVATE
+  FT_MODULE_DIR="${PROJECT_BINARY_DIR}" FT_CUDA_ARCHITECTURES="${architectures}")
+add_dependencies(test_cuda_spills ft_seq2seq_cuda)
+
+if(NOT TARGET gpusim)
+  return()
+endif()
+
+# The operation cases on the simulator. sm_75 has other code than the rest; sm_90 the same source
+# as sm_86, compiled apart.
+foreach(arch IN ITEMS 75 86 90)
+  if(arch IN_LIST FT_CUDA_ARCHITECTURES)
+    ft_register_test(cuda_ops_sm_${arch} gpusim --arch sm_${arch} -- $<TARGET_FILE:test_ops>)
+    set_tests_properties(cuda_ops_sm_${arch} PROPERTIES
+      ENVIRONMENT "FT_TEST_BACKEND=cuda;FT_TEST_REQUIRE_DEVICE=1")
+  endif()
+endforeach()
+
+set(simulated_arch 86)
+if(NOT simulated_arch IN_LIST FT_CUDA_ARCHITECTURES)
+  list(GET FT_CUDA_ARCHITECTURES -1 simulated_arch)
+endif()
+add_library(test_simulated STATIC simulated.c)
+target_link_libraries(test_simulated PUBLIC test_support ${CMAKE_DL_LIBS})
+target_compile_definitions(test_simulated PUBLIC
+  FT_MODULE_DIR="${PROJECT_BINARY_DIR}" FT_SIMULATED_ARCH="sm_${simulated_arch}")
+add_dependencies(test_simulated ft_seq2seq_cuda gpusim)
+
+ft_add_test(cuda_device LIBRARIES test_simulated)
+ft_add_test(cuda_counts LIBRARIES test_simulated)

@@ -1,0 +1,212 @@
+/* Opening a GPU, counting its memory, and carrying on when a library says no. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cuda/simulated.h"
+
+static void expect_refusal(int ordinal, ft_open_result result, const char *cause,
+                           const char *remedy) {
+    char message[MESSAGE_SIZE];
+    EXPECT(try_device(ordinal, message) == result, "the wrong result, with \"%s\"", message);
+    CU_ASSERT_PTR_NULL(device);
+    EXPECT_CONTAINS(message, cause);
+    EXPECT_CONTAINS(message, remedy);
+}
+
+static void hidden_gpus_are_absent(void) {
+    if (SIMULATED("--gpus", "2")) {
+        setenv("CUDA_VISIBLE_DEVICES", "", 1);
+        expect_refusal(0, FT_DEVICE_ABSENT, "no GPU is visible", "CUDA_VISIBLE_DEVICES");
+    }
+}
+
+static void no_driver_is_absent(void) {
+    if (SIMULATED("--inject", "driver=0")) {
+        expect_refusal(0, FT_DEVICE_ABSENT, "no NVIDIA driver", "installed");
+    }
+}
+
+static void an_old_driver_is_unusable(void) {
+    if (SIMULATED("--inject", "driver=11080")) {
+        expect_refusal(0, FT_DEVICE_UNUSABLE, "supports CUDA 11.8", "update the driver");
+    }
+}
+
+static void an_old_gpu_is_unusable(void) {
+    if (SIMULATED("--arch", "sm_70")) {
+        expect_refusal(0, FT_DEVICE_UNUSABLE, "(sm_70), is older than", "--device cpu");
+    }
+}
+
+static void a_busy_gpu_is_unusable(void) {
+    if (SIMULATED("--inject", "busy")) {
+        expect_refusal(0, FT_DEVICE_UNUSABLE, "is busy", "choose another GPU");
+    }
+}
+
+static void an_ordinal_past_the_last_is_unusable(void) {
+    if (SIMULATED("--gpus", "2")) {
+        expect_refusal(2, FT_DEVICE_UNUSABLE, "no GPU 2 among the 2", "CUDA_VISIBLE_DEVICES");
+    }
+}
+
+static void a_full_gpu_names_its_occupant_and_spoils_no_other(void) {
+    if (SIMULATED("--gpus", "2", "--memory", "8GiB", "--inject", "occupy=8150MiB@0")) {
+        expect_refusal(0, FT_DEVICE_UNUSABLE, "too little free memory", ") 7.96 GiB");
+        char message[MESSAGE_SIZE];
+        REQUIRE(EXPECT(try_device(1, message) == FT_DEVICE_OPEN, "%s", message));
+        filled_block(FT_MIB, 0);
+        finish_work();
+        CU_ASSERT_STRING_EQUAL(memory_now().occupants, "");
+    }
+}
+
+static void expect_memory_accounts(size_t capacity) {
+    open_device();
+    const ft_device_memory opened = memory_now();
+    CU_ASSERT(opened.used_bytes > 0);
+    CU_ASSERT_EQUAL(opened.used_bytes + opened.free_bytes, capacity);
+
+    void *block = backend->allocate(device, 64 * FT_MIB);
+    backend->release(device, block);
+    CU_ASSERT_EQUAL(memory_now().used_bytes, opened.used_bytes);
+    CU_ASSERT_EQUAL(memory_now().peak_used_bytes, opened.used_bytes + 64 * FT_MIB);
+}
+
+static void used_memory_has_the_context_and_no_other_process(void) {
+    if (SIMULATED("--memory", "8GiB", "--inject", "occupy=3GiB@0")) {
+        expect_memory_accounts(5 * FT_GIB);
+        const ft_device_memory memory = memory_now();
+        EXPECT_CONTAINS(memory.occupants, ") 3.00 GiB");
+        EXPECT(strchr(memory.occupants, ',') == NULL, "more than one of %s", memory.occupants);
+    }
+}
+
+static void used_memory_is_known_without_nvml(void) {
+    if (SIMULATED("--memory", "8GiB", "--inject", "no-nvml")) {
+        expect_memory_accounts(8 * FT_GIB);
+    }
+}
+
+static void lack_of_room_leaves_the_device_working(void) {
+    if (SIMULATED("--memory", "2GiB")) {
+        open_device();
+        const float values[] = {1, 2, 3};
+        const ft_matrix input = {uploaded(values, sizeof values), FT_F32, 1, 3, 3};
+        const ft_matrix output = new_matrix(FT_F32, 1, 3);
+        CU_ASSERT_PTR_NULL(backend->allocate(device, 2 * FT_GIB));
+        backend->cast(device, &(ft_cast){.input = input, .output = output});
+        CU_ASSERT_EQUAL(((const float *)downloaded(output.data, sizeof values))[2], 3);
+    }
+}
+
+static void the_first_failure_sticks(void) {
+    if (SIMULATED("--gpus", "1")) {
+        open_device();
+        const ft_matrix square = new_matrix(FT_F32, 4, 4);
+        backend->matmul(device, &(ft_matmul){square, square, new_matrix(FT_F32, 4, 4), .alpha = 1});
+        backend->sum_squares(device, square.data, 16, NULL);
+        REQUIRE(backend->failure(device) != NULL);
+        EXPECT_CONTAINS(backend->failure(device), "matmul needs");
+        CU_ASSERT_PTR_NULL(backend->allocate(device, 256));
+        backend->release(device, square.data);
+        backend->close(device);
+    }
+}
+
+/* ---- Products ------------------------------------------------------------------------------ */
+
+/* c += 2 a b', warmed beforehand. After that it must take no memory. */
+static void expect_product(void) {
+    static const float a[] = {1, 2, 3, 4, 5, 6, 7, 8};
+    static const float b[] = {1, 0, 0, 0, 0, 1, 0, 0, 1, 1, 1, 1};
+    static const float c[] = {100, 200, 300, 400, 500, 600};
+    static const float expected[] = {102, 204, 320, 410, 512, 652};
+    open_device();
+    const ft_matmul op = {
+        .a = {uploaded(a, sizeof a), FT_F32, 2, 4, 4},
+        .b = {uploaded(b, sizeof b), FT_F32, 3, 4, 4},
+        .c = {uploaded(c, sizeof c), FT_F32, 2, 3, 3},
+        .transpose_b = true,
+        .accumulate = true,
+        .alpha = 2,
+    };
+    backend->warm_matmul(device, &op);
+    give_scratch(32 * FT_MIB);
+    const size_t used = memory_now().used_bytes;
+    backend->matmul(device, &op);
+    const float *results = downloaded(op.c.data, sizeof c);
+    for (size_t i = 0; i < FT_COUNT(expected); i++) {
+        EXPECT(results[i] == expected[i], "element %zu is %g", i, results[i]);
+    }
+    CU_ASSERT_EQUAL(memory_now().used_bytes, used);
+}
+
+static void a_warmed_product_takes_no_memory(void) {
+    if (SIMULATED("--gpus", "1")) {
+        expect_product();
+    }
+}
+
+static void cublas_takes_over_when_the_heuristic_refuses(void) {
+    if (SIMULATED("--inject", "heuristic=status")) {
+        expect_product();
+    }
+}
+
+static void cublas_takes_over_when_the_heuristic_finds_nothing(void) {
+    if (SIMULATED("--inject", "heuristic=count")) {
+        expect_product();
+    }
+}
+
+static void cublas_takes_over_when_the_heuristic_finds_a_dud(void) {
+    if (SIMULATED("--inject", "heuristic=state")) {
+        expect_product();
+    }
+}
+
+/* ---- Scratch ------------------------------------------------------------------------------- */
+
+enum { TENSORS = 5, SIDE = 72, ELEMENTS = SIDE * SIDE };
+
+static const void *adafactor_weights(size_t scratch_bytes) {
+    static float gradients[TENSORS * ELEMENTS];
+    for (uint32_t i = 0; i < FT_COUNT(gradients); i++) {
+        gradients[i] = (float)ft_mix32(i) / 4e9F - 0.5F;
+    }
+    const float *gradient = uploaded(gradients, sizeof gradients);
+    float *weights = filled_block(sizeof gradients, 0);
+    ft_trained_tensor tensors[TENSORS];
+    for (size_t i = 0; i < TENSORS; i++) {
+        tensors[i] = (ft_trained_tensor){
+            SIDE, SIDE, weights + i * ELEMENTS, .gradient = gradient + i * ELEMENTS,
+            .state = {new_matrix(FT_F32, 1, SIDE).data, new_matrix(FT_F32, 1, SIDE).data}};
+    }
+    give_scratch(scratch_bytes);
+    backend->adafactor(device, &(ft_update){tensors, TENSORS, 1, 1, .learning_rate = 1});
+    return downloaded(weights, sizeof gradients);
+}
+
+/* The one operation that looks at how much scratch it has: here room for two tensors, or all. */
+static void adafactor_gives_the_same_bytes_in_any_scratch(void) {
+    if (SIMULATED("--gpus", "1")) {
+        open_device();
+        const void *cramped = adafactor_weights(3 * FT_KIB);
+        const void *roomy = adafactor_weights(FT_MIB);
+        CU_ASSERT(((const float *)roomy)[TENSORS * ELEMENTS - 1] != 0);
+        CU_ASSERT(memcmp(cramped, roomy, sizeof(float) * TENSORS * ELEMENTS) == 0);
+    }
+}
+
+TEST_MAIN(TEST(hidden_gpus_are_absent), TEST(no_driver_is_absent), TEST(an_old_driver_is_unusable),
+          TEST(an_old_gpu_is_unusable), TEST(a_busy_gpu_is_unusable),
+          TEST(an_ordinal_past_the_last_is_unusable),
+          TEST(a_full_gpu_names_its_occupant_and_spoils_no_other),
+          TEST(used_memory_has_the_context_and_no_other_process),
+          TEST(used_memory_is_known_without_nvml), TEST(lack_of_room_leaves_the_device_working),
+          TEST(the_first_failure_sticks), TEST(a_warmed_product_takes_no_memory),
+          TEST(cublas_takes_over_when_the_heuristic_refuses),
+          TEST(cublas_takes_over_when_the_heuristic_finds_nothing),
+          TEST(cublas_takes_over_when_the_heuristic_finds_a_dud),
+          TEST(adafactor_gives_the_same_bytes_in_any_scratch))
