@@ -47,6 +47,16 @@ target_link_libraries(gpusim_preload PRIVATE
   gpusim_machine gpusim_headers m pthread stdc++ ${CMAKE_DL_LIBS})
 
 set(replaced_libraries ${CUDA_cudart_LIBRARY} ${CUDA_cublas_LIBRARY} ${CUDA_cublasLt_LIBRARY})
+find_path(FT_NCCL_INCLUDE nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV NCCL_ROOT PATH_SUFFIXES include)
+find_library(FT_NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR} ENV NCCL_ROOT PATH_SUFFIXES lib)
+if(FT_NCCL_INCLUDE)
+  target_include_directories(gpusim_headers SYSTEM INTERFACE ${FT_NCCL_INCLUDE})
+  target_sources(gpusim_preload PRIVATE
+    nccl/calls.c nccl/communicator.c nccl/progress.c nccl/status.c nccl/transfer.c)
+endif()
+if(FT_NCCL_LIBRARY)
+  list(APPEND replaced_libraries ${FT_NCCL_LIBRARY})
+endif()
 write_unsupported_calls(${CMAKE_CURRENT_BINARY_DIR}/unsupported.c ${replaced_libraries})
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/unsupported.c PROPERTIES COMPILE_OPTIONS -O0)
 

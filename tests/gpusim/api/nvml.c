@@ -42,13 +42,7 @@ nvml_status nvmlSystemGetProcessName(unsigned pid, char *name, unsigned size);
 static const char handles[MAX_GPUS];
 static atomic_int users;
 
-#define TRY_NVML(call)                                                                             \
-    do {                                                                                           \
-        nvml_status status_ = (call);                                                              \
-        if (status_ != NVML_SUCCESS) {                                                             \
-            return status_;                                                                        \
-        }                                                                                          \
-    } while (0)
+#define TRY_NVML(call) RETURN_UNLESS_ZERO(nvml_status, call)
 
 static nvml_status check_started(void) {
     return users > 0 ? NVML_SUCCESS : NVML_UNINITIALIZED;

@@ -7,13 +7,7 @@
 
 #include "device/streams.h"
 
-#define TRY_BLAS(call)                                                                             \
-    do {                                                                                           \
-        cublasStatus_t status_ = (call);                                                           \
-        if (status_ != CUBLAS_STATUS_SUCCESS) {                                                    \
-            return status_;                                                                        \
-        }                                                                                          \
-    } while (0)
+#define TRY_BLAS(call) RETURN_UNLESS_ZERO(cublasStatus_t, call)
 
 #define REFUSE_BLAS(status, ...) ((cublasStatus_t)refuse((status), __VA_ARGS__))
 

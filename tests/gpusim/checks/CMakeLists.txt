@@ -33,3 +33,15 @@ if(FT_CUTLASS_INCLUDE)
 else()
   register_skipped(gpusim_cutlass "CUTLASS was not found (set FT_CUTLASS_DIR)")
 endif()
+
+add_library(gpusim_test_support STATIC simulated.c)
+target_compile_definitions(gpusim_test_support PRIVATE
+  GPUSIM_PROGRAM="$<TARGET_FILE:gpusim>" TEST_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+target_link_libraries(gpusim_test_support PUBLIC test_support gpusim_headers)
+add_dependencies(gpusim_test_support gpusim)
+
+if(FT_NCCL_INCLUDE AND FT_NCCL_LIBRARY)
+  ft_add_test(gpusim_nccl LIBRARIES gpusim_test_support CUDA::cudart ${FT_NCCL_LIBRARY})
+else()
+  register_skipped(gpusim_nccl "NCCL was not found (set NCCL_ROOT)")
+endif()

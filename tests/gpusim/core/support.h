@@ -14,6 +14,15 @@ enum { POISON = 0xff };
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* Zero is success in each of NVIDIA's libraries. */
+#define RETURN_UNLESS_ZERO(type, call)                                                             \
+    do {                                                                                           \
+        type status_ = (call);                                                                     \
+        if (status_ != 0) {                                                                        \
+            return status_;                                                                        \
+        }                                                                                          \
+    } while (0)
+
 static inline size_t round_up(size_t value, size_t multiple) {
     return (value + multiple - 1) / multiple * multiple;
 }

@@ -34,13 +34,7 @@ cudaError_t last_error(bool clear);
 /* A failure that is the caller's mistake, and is explained on standard error. */
 #define REFUSE(status, ...) fail((cudaError_t)refuse((status), __VA_ARGS__))
 
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        cudaError_t status_ = (call);                                                              \
-        if (status_ != cudaSuccess) {                                                              \
-            return fail(status_);                                                                  \
-        }                                                                                          \
-    } while (0)
+#define TRY(call) RETURN_UNLESS_ZERO(cudaError_t, fail(call))
 
 /* Finds the driver and reads CUDA_VISIBLE_DEVICES, once. Fails in a child forked afterwards. */
 cudaError_t start_cuda(void);

@@ -1,0 +1,282 @@
+/* A communicator's life: JOINING, then READY and LAUNCHING in turn, FINALIZING and FINALIZED. */
+#include "nccl/communicator.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define SEATS_BYTES (MAX_RANKS * sizeof(seat))
+
+bool strikes(rank_failure failure, int rank, long number) {
+    return failure.rank == rank && number >= failure.collective;
+}
+
+/* The file stays open and locked, so the id is good while its maker neither exits nor execs. */
+ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
+    *uniqueId = (ncclUniqueId){0};
+    snprintf(uniqueId->internal, sizeof uniqueId->internal, "%s/nccl-XXXXXX", session_folder());
+    int file = mkostemp(uniqueId->internal, O_CLOEXEC);
+    if (file < 0 || ftruncate(file, SEATS_BYTES) != 0 || flock(file, LOCK_EX) != 0) {
+        fault("cannot create %s; is TMPDIR full, or its name too long?", uniqueId->internal);
+    }
+    return ncclSuccess;
+}
+
+static ncclResult_t map_seats(ncclComm_t comm, ncclUniqueId id) {
+    id.internal[sizeof id.internal - 1] = '\0';
+    int file = open(id.internal, O_RDWR | O_CLOEXEC);
+    void *seats = MAP_FAILED;
+    if (file >= 0 && flock(file, LOCK_SH | LOCK_NB) != 0) {
+        seats = mmap(NULL, SEATS_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    }
+    if (file >= 0) {
+        close(file);
+    }
+    if (seats == MAP_FAILED) {
+        return refuse_nccl(ncclRemoteError, "the unique id is not one of a running process");
+    }
+    comm->seats = seats;
+    return ncclSuccess;
+}
+
+static ncclResult_t charge(ncclComm_t comm, size_t bytes) {
+    if (!charge_memory(gpu_of(comm->device), bytes)) {
+        return refuse_nccl(ncclUnhandledCudaError, "Cuda failure 2 'out of memory'");
+    }
+    comm->charged_bytes += bytes;
+    return ncclSuccess;
+}
+
+ncclResult_t connect_once(ncclComm_t comm, collective_kind kind, bool large) {
+    if (!comm->connected[kind][large]) {
+        TRY_NCCL(charge(comm, CONNECTION_BYTES));
+        comm->connected[kind][large] = true;
+    }
+    return ncclSuccess;
+}
+
+static ncclResult_t take_seat(ncclComm_t comm, ncclUniqueId id) {
+    TRY_NCCL(map_seats(comm, id));
+    TRY_NCCL(charge(comm, COMMUNICATOR_BYTES));
+    const char *is_lazy = getenv("NCCL_RUNTIME_CONNECT");
+    for (int i = 0; i < 2 * COLLECTIVE_KINDS && is_lazy && strcmp(is_lazy, "0") == 0; i++) {
+        TRY_NCCL(connect_once(comm, (collective_kind)(i / 2), i % 2));
+    }
+    if (strikes(options()->inject.killed, comm->rank, 0)) {
+        raise(SIGKILL);
+    }
+    if (strikes(options()->inject.stalled, comm->rank, 0)) {
+        return ncclSuccess;
+    }
+    seat *own = &comm->seats[comm->rank];
+    if (!atomic_compare_exchange_strong(&own->state, &(int){SEAT_EMPTY}, SEAT_CLAIMED)) {
+        return refuse_nccl(ncclInternalError, "rank %d has already joined", comm->rank);
+    }
+    own->machine = current_session()->launcher;
+    own->gpu = gpu_of(comm->device);
+    own->ranks = comm->ranks;
+    own->state = SEAT_TAKEN;
+    return ncclSuccess;
+}
+
+static bool have_all_reached(ncclComm_t comm, seat_state state) {
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        if (comm->seats[rank].state < (int)state) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static ncclResult_t try_to_join(ncclComm_t comm) {
+    if (!have_all_reached(comm, SEAT_TAKEN)) {
+        return ncclInProgress;
+    }
+    for (int rank = 0; rank < comm->ranks; rank++) {
+        const seat *one = &comm->seats[rank];
+        if (one->ranks != comm->ranks) {
+            return refuse_nccl(ncclInvalidUsage, "rank %d expects %d ranks, and rank %d expects %d",
+                               rank, one->ranks, comm->rank, comm->ranks);
+        }
+        for (int other = 0; other < rank; other++) {
+            if (comm->seats[other].machine == one->machine && comm->seats[other].gpu == one->gpu) {
+                return refuse_nccl(ncclInvalidUsage,
+                                   "Duplicate GPU detected: ranks %d and %d are both on GPU %d",
+                                   other, rank, one->gpu);
+            }
+        }
+    }
+    serve_peers_of(comm);
+    return ncclSuccess;
+}
+
+/* Finishes this rank's collectives, and then waits for the others to leave too. */
+static ncclResult_t try_to_finalize(ncclComm_t comm) {
+    if (!make_progress(&comm->clock)) {
+        return ncclInProgress;
+    }
+    comm->seats[comm->rank].state = SEAT_LEFT;
+    return have_all_reached(comm, SEAT_LEFT) ? ncclSuccess : ncclInProgress;
+}
+
+static bool is_in_progress(ncclComm_t comm) {
+    return comm->phase == JOINING || comm->phase == LAUNCHING || comm->phase == FINALIZING;
+}
+
+static ncclResult_t continue_phase(ncclComm_t comm) {
+    if (!is_in_progress(comm)) {
+        return comm->failure;
+    }
+    if (comm->failure == ncclSuccess) {
+        ncclResult_t status = comm->phase == JOINING     ? try_to_join(comm)
+                              : comm->phase == LAUNCHING ? launch_promised(comm)
+                                                         : try_to_finalize(comm);
+        if (status == ncclInProgress) {
+            return status;
+        }
+        comm->failure = status;
+    }
+    comm->phase = comm->failure ? FAILED : comm->phase == FINALIZING ? FINALIZED : READY;
+    return comm->failure;
+}
+
+static ncclResult_t finish_phase(ncclComm_t comm) {
+    ncclResult_t status;
+    while ((status = continue_phase(comm)) == ncclInProgress) {
+        pause_unlocked();
+    }
+    return status;
+}
+
+ncclResult_t begin_phase(ncclComm_t comm, comm_phase phase) {
+    comm->phase = phase;
+    comm->polled = false;
+    return comm->blocking ? finish_phase(comm) : ncclInProgress;
+}
+
+static ncclResult_t check_alive(ncclComm_t comm) {
+    if (!comm) {
+        return refuse_nccl(ncclInvalidArgument, "the communicator is null");
+    }
+    if (comm->phase == DESTROYED) {
+        fault("a communicator is used after it was destroyed or aborted");
+    }
+    return is_forked_child() ? ncclUnhandledCudaError : ncclSuccess;
+}
+
+ncclResult_t check_ready(ncclComm_t comm) {
+    TRY_NCCL(check_alive(comm));
+    if (comm->phase != READY && comm->phase != FAILED) {
+        return refuse_nccl(ncclInvalidArgument, "the communicator %s",
+                           is_in_progress(comm) ? "has a call that is still ncclInProgress"
+                                                : "has been finalized");
+    }
+    return comm->failure;
+}
+
+static bool wants_blocking(const ncclConfig_t *config) {
+    const char *override = getenv("NCCL_COMM_BLOCKING");
+    return override ? strcmp(override, "0") != 0 : !config || config->blocking != 0;
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
+                                    ncclConfig_t *config) {
+    static const ncclConfig_t initialised = NCCL_CONFIG_INITIALIZER;
+    LOCKED();
+    if (is_in_group() || nranks > MAX_RANKS) {
+        fault("unsupported: a communicator made in a group, or of over %d ranks", MAX_RANKS);
+    }
+    if (config && config->magic != initialised.magic) {
+        return refuse_nccl(ncclInvalidArgument, "the config is not from NCCL_CONFIG_INITIALIZER");
+    }
+    if (rank < 0 || rank >= nranks) {
+        return refuse_nccl(ncclInvalidArgument, "there is no rank %d of %d", rank, nranks);
+    }
+    if (need_context() != cudaSuccess) {
+        return ncclUnhandledCudaError;
+    }
+    *comm = zeroed(sizeof **comm); /* never freed, so that a later use is caught */
+    **comm = (struct ncclComm){.blocking = wants_blocking(config),
+                               .rank = rank,
+                               .ranks = nranks,
+                               .device = current_device()};
+    (*comm)->failure = take_seat(*comm, commId);
+    return begin_phase(*comm, JOINING);
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank) {
+    return ncclCommInitRankConfig(comm, nranks, commId, rank, NULL);
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError) {
+    LOCKED();
+    TRY_NCCL(check_alive(comm));
+    *asyncError = is_in_progress(comm) && !comm->polled ? ncclInProgress : continue_phase(comm);
+    comm->polled = true;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+    LOCKED();
+    TRY_NCCL(check_ready(comm));
+    return begin_phase(comm, FINALIZING);
+}
+
+static void dismantle(ncclComm_t comm) {
+    for (size_t i = 0; i < comm->promised.count; i++) {
+        comm->promised.items[i].queue->awaits_nccl = false;
+    }
+    free(comm->promised.items);
+    if (comm->charged_bytes > 0) {
+        refund_memory(gpu_of(comm->device), comm->charged_bytes);
+    }
+    if (comm->seats) {
+        munmap(comm->seats, SEATS_BYTES);
+    }
+    *comm = (struct ncclComm){.phase = DESTROYED,
+                              .failure = ncclInvalidUsage,
+                              .rank = comm->rank,
+                              .ranks = comm->ranks,
+                              .device = comm->device};
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+    LOCKED();
+    if (!comm) {
+        return ncclSuccess;
+    }
+    if (comm->phase != FINALIZED && comm->phase != FAILED) {
+        TRY_NCCL(check_ready(comm));
+        comm->phase = FINALIZING;
+        TRY_NCCL(finish_phase(comm));
+    }
+    dismantle(comm);
+    return ncclSuccess;
+}
+
+/* The collectives that are still on streams end at once, and leave poison. */
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+    LOCKED();
+    if (!comm) {
+        return ncclSuccess;
+    }
+    TRY_NCCL(check_alive(comm));
+    dismantle(comm);
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommCount(const ncclComm_t comm, int *count) {
+    LOCKED();
+    TRY_NCCL(check_ready(comm));
+    *count = comm->ranks;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommUserRank(const ncclComm_t comm, int *rank) {
+    LOCKED();
+    TRY_NCCL(check_ready(comm));
+    *rank = comm->rank;
+    return ncclSuccess;
+}
