@@ -60,6 +60,13 @@ static ft_status read_row(reader *state, json_object *object, ft_row *row, ft_er
         return FT_FAIL(error, FT_BAD_INPUT, "this is %s, but " LAYOUT, ft_json_kind(object));
     }
     if (state->source_key == NULL) {
+        if (json_object_object_length(object) == 1 &&
+            json_object_is_type(json_object_object_get(object, "translation"), json_type_object)) {
+            return FT_FAIL(error, FT_BAD_INPUT,
+                           "\"translation\" objects are not supported; flatten the file with jq -c "
+                           ".translation, and give the languages as source_column and "
+                           "target_column");
+        }
         FT_TRY(choose_keys(state, object, error));
     }
     FT_TRY(read_cell(object, state->source_key, &row->source, error));

@@ -18,7 +18,8 @@ struct ft_weights {
     ft_tensor_list tensors; /* sorted by name */
 };
 
-static ft_status open_shard(ft_weights *weights, const char *name, ft_error *error) {
+static ft_status open_shard(void *context, const char *name, ft_error *error) {
+    ft_weights *weights = context;
     const size_t index = weights->shard_count;
     shard *shards = realloc(weights->shards, (index + 1) * sizeof *shards);
     if (shards == NULL) {
@@ -54,15 +55,7 @@ static ft_status open_shards(ft_weights *weights, ft_error *error) {
             has_file(weights, FT_PICKLE_FILE) || has_file(weights, FT_PICKLE_INDEX_FILE), error);
         return FT_BAD_INPUT;
     }
-    json_object *names = NULL;
-    FT_TRY(ft_shard_index_read(weights->folder.text, &names, error));
-    ft_status status = FT_OK;
-    json_object_object_foreach(names, name, unused) {
-        (void)unused;
-        status = status == FT_OK ? open_shard(weights, name, error) : status;
-    }
-    json_object_put(names);
-    return status;
+    return ft_visit_shards(weights->folder.text, open_shard, weights, error);
 }
 
 static int by_name(const void *left, const void *right) {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/files.h"
+#include "base/json.h"
 
 bool ft_is_plain_name(const char *name, size_t length) {
     static const char allowed[] =
@@ -10,6 +10,7 @@ bool ft_is_plain_name(const char *name, size_t length) {
     return length > 0 && length <= 200 && name[0] != '.' && strspn(name, allowed) >= length;
 }
 
+/* `shards` serves as a set that keeps its order. */
 static ft_status collect_shards(const char *path, json_object *map, json_object *shards,
                                 ft_error *error) {
     if (!json_object_is_type(map, json_type_object) || json_object_object_length(map) == 0) {
@@ -31,21 +32,29 @@ static ft_status collect_shards(const char *path, json_object *map, json_object 
     return FT_OK;
 }
 
-ft_status ft_shard_index_read(const char *folder, json_object **shards, ft_error *error) {
+static ft_status visit_map(const char *path, json_object *map, json_object *shards,
+                           ft_shard_visitor visitor, void *context, ft_error *error) {
+    FT_TRY(collect_shards(path, map, shards, error));
+    json_object_object_foreach(shards, name, nothing) {
+        (void)nothing;
+        FT_TRY(visitor(context, name, error));
+    }
+    return FT_OK;
+}
+
+ft_status ft_visit_shards(const char *folder, ft_shard_visitor visitor, void *context,
+                          ft_error *error) {
     ft_path path;
     json_object *index = NULL;
     FT_TRY(ft_path_format(&path, error, "%s/" FT_WEIGHTS_INDEX_FILE, folder));
     FT_TRY(ft_json_read_object(path.text, &index, error));
-    *shards = json_object_new_object();
-    const ft_status status =
-        *shards == NULL ? FT_OUT_OF_MEMORY(error)
-                        : collect_shards(path.text, json_object_object_get(index, "weight_map"),
-                                         *shards, error);
+    json_object *map = json_object_object_get(index, "weight_map");
+    json_object *shards = json_object_new_object();
+    const ft_status status = shards == NULL
+                                 ? FT_OUT_OF_MEMORY(error)
+                                 : visit_map(path.text, map, shards, visitor, context, error);
+    json_object_put(shards);
     json_object_put(index);
-    if (status != FT_OK) {
-        json_object_put(*shards);
-        *shards = NULL;
-    }
     return status;
 }
 

@@ -2,18 +2,18 @@
 #ifndef FT_WEIGHTS_SHARD_INDEX_H
 #define FT_WEIGHTS_SHARD_INDEX_H
 
-#include <stdbool.h>
-
-#include "base/json.h"
+#include "base/files.h"
 
 #define FT_WEIGHTS_FILE "model.safetensors"
 #define FT_WEIGHTS_INDEX_FILE "model.safetensors.index.json"
 #define FT_PICKLE_FILE "pytorch_model.bin"
 #define FT_PICKLE_INDEX_FILE "pytorch_model.bin.index.json"
 
-/* Gives an object whose keys are the shards that the folder's index names, each of them a plain
- * name. The caller releases it. */
-ft_status ft_shard_index_read(const char *folder, json_object **shards, ft_error *error);
+typedef ft_status (*ft_shard_visitor)(void *context, const char *name, ft_error *error);
+
+/* Visits once each shard that the folder's index names, having checked that all are plain names. */
+ft_status ft_visit_shards(const char *folder, ft_shard_visitor visitor, void *context,
+                          ft_error *error);
 
 /* True for letters, digits, '.', '_' and '-', with no '.' in front: safe in a path and in a URL. */
 bool ft_is_plain_name(const char *name, size_t length);

@@ -65,7 +65,7 @@ static ft_status fetch_into(ft_hub *hub, const char *file, ft_hub_presence *best
     return FT_OK;
 }
 
-static ft_status require(ft_hub *hub, const char *file, ft_error *error) {
+static ft_status require(void *hub, const char *file, ft_error *error) {
     ft_hub_presence presence;
     FT_TRY(ft_hub_fetch(hub, file, &presence, error));
     return presence == FT_HUB_PRESENT ? FT_OK : ft_hub_explain(hub, file, presence, error);
@@ -109,16 +109,8 @@ static ft_status fetch_tokenizer(ft_hub *hub, ft_error *error) {
 
 static ft_status fetch_shards(ft_hub *hub, ft_error *error) {
     ft_path folder;
-    json_object *shards = NULL;
     FT_TRY(ft_hub_snapshot(hub, &folder, error));
-    FT_TRY(ft_shard_index_read(folder.text, &shards, error));
-    ft_status status = FT_OK;
-    json_object_object_foreach(shards, name, unused) {
-        (void)unused;
-        status = status == FT_OK ? require(hub, name, error) : status;
-    }
-    json_object_put(shards);
-    return status;
+    return ft_visit_shards(folder.text, require, hub, error);
 }
 
 static ft_status fetch_weights(const ft_source *source, ft_error *error) {

@@ -72,6 +72,7 @@ static void faults_are_named_with_their_line(void) {
         {BYTES("\xff\xfe{\0"), "UTF-16"},
         {BYTES("\0{\0\""), "UTF-16"},
         {BYTES("\x1f\x8b\x08"), "compressed"},
+        {BYTES("{\"translation\": {\"en\": \"a\"}}"), "flatten the file"},
         {BYTES("[\n" ROW "\n]"), "JSON list"},
         {BYTES("{\n  \"source\": \"a\""), "on each line"},
         {BYTES("{\"en\": \"a\", \"de\": \"b\"}"),

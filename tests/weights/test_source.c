@@ -304,7 +304,7 @@ static void a_download_by_another_process_is_awaited(void) {
         scratch_file(in_home("hub/.locks/models--org--model/" WEIGHTS_ETAG ".lock").text, "");
     int lock = open(path.text, O_RDWR);
     REQUIRE(lock >= 0 && flock(lock, LOCK_EX) == 0);
-    messages.log = (ft_log){finish_other_download, &lock};
+    messages.log = (ft_log){.write = finish_other_download, .context = &lock};
     expect_weights_arrive();
     CU_ASSERT(hub.downloads == 0);
 }
