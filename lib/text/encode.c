@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "text/charsmap.h"
-#include "text/lost_characters.h"
+#include "text/encode.h"
 #include "text/tokenizer_state.h"
 #include "text/utf8.h"
 
@@ -15,11 +15,21 @@
  */
 enum { MAX_WORD_BYTES = 16384 };
 
+/* Most words of a dataset recur, and looking one up costs far less than segmenting it. A word has
+ * one slot, which it takes over from any other. */
+enum { KNOWN_WORDS = 1 << 16 };
+
+typedef struct ft_known_word {
+    uint8_t size, count;
+    char text[26];
+    int32_t ids[9];
+} known_word;
+
 typedef struct {
     const ft_tokenizer *tokenizer;
     ft_ids *ids;
-    size_t first, limit; /* this text's ids start at ids->ids[first] */
-    ft_lost_characters *lost;
+    size_t first, limit;   /* this text's ids start at ids->ids[first] */
+    ft_encoding *encoding; /* may be NULL */
     ft_buffer normalized, word;
     ft_error *error;
 } encoder;
@@ -61,8 +71,40 @@ static ft_status note_losses(encoder *state, const char *text, size_t size) {
         length = ft_utf8_next(text + at, size - at, &code_point);
         memcpy(character, text + at, length);
         if (length > 0 && ft_vocabulary_find(&state->tokenizer->vocabulary, character) < 0) {
-            FT_TRY(ft_lost_characters_note(state->lost, character, state->error));
+            FT_TRY(ft_lost_characters_note(&state->encoding->lost, character, state->error));
         }
+    }
+    return FT_OK;
+}
+
+/* NULL if the word cannot be kept. */
+static known_word *slot_of(const encoder *state, const char *text, size_t size) {
+    if (state->encoding == NULL || size > sizeof state->encoding->words->text) {
+        return NULL;
+    }
+    uint32_t hash = 2166136261U; /* FNV-1a */
+    for (size_t i = 0; i < size; i++) {
+        hash = (hash ^ (unsigned char)text[i]) * 16777619U;
+    }
+    return &state->encoding->words[(hash ^ hash >> 16) % KNOWN_WORDS];
+}
+
+/* `ids` has room for `size` of them. */
+static ft_status find_pieces(const encoder *state, const char *text, size_t size, int32_t *ids,
+                             size_t *count) {
+    known_word *slot = slot_of(state, text, size);
+    if (slot != NULL && slot->size == size && memcmp(slot->text, text, size) == 0) {
+        *count = slot->count;
+        memcpy(ids, slot->ids, *count * sizeof *ids);
+        return FT_OK;
+    }
+    const ft_tokenizer *tokenizer = state->tokenizer;
+    FT_TRY(ft_segmenter_encode(tokenizer->segmenter, text, size, ids, size, count, state->error));
+    order_ties(tokenizer->vocabulary.tokens, ids, *count);
+    if (slot != NULL && *count <= FT_COUNT(slot->ids)) {
+        *slot = (known_word){.size = (uint8_t)size, .count = (uint8_t)*count};
+        memcpy(slot->text, text, size);
+        memcpy(slot->ids, ids, *count * sizeof *ids);
     }
     return FT_OK;
 }
@@ -71,11 +113,9 @@ static ft_status segment(encoder *state, const char *text, size_t size) {
     FT_TRY(ft_ids_reserve(state->ids, size, state->error));
     int32_t *found = state->ids->ids + state->ids->count;
     size_t count = 0;
-    FT_TRY(ft_segmenter_encode(state->tokenizer->segmenter, text, size, found, size, &count,
-                               state->error));
-    order_ties(state->tokenizer->vocabulary.tokens, found, count);
+    FT_TRY(find_pieces(state, text, size, found, &count));
     state->ids->count += count;
-    for (size_t i = 0; i < count && state->lost != NULL; i++) {
+    for (size_t i = 0; i < count && state->encoding != NULL; i++) {
         if (found[i] == FT_UNKNOWN_ID) {
             return note_losses(state, text, size);
         }
@@ -151,16 +191,26 @@ static void drop_final_eos(const encoder *state) {
     }
 }
 
-ft_status ft_encode_noting_losses(const ft_tokenizer *tokenizer, const char *text, size_t size,
-                                  size_t limit, ft_ids *ids, bool *cut, ft_lost_characters *lost,
-                                  ft_error *error) {
+void ft_encoding_free(ft_encoding *encoding) {
+    free(encoding->lost.characters);
+    free(encoding->words);
+}
+
+ft_status ft_encode_next(const ft_tokenizer *tokenizer, ft_encoding *encoding, const char *text,
+                         size_t size, size_t limit, ft_ids *ids, bool *cut, ft_error *error) {
+    if (encoding != NULL && encoding->words == NULL) {
+        encoding->words = calloc(KNOWN_WORDS, sizeof *encoding->words);
+        if (encoding->words == NULL) {
+            return FT_OUT_OF_MEMORY(error);
+        }
+    }
     const size_t valid = ft_utf8_valid_prefix(text, size);
     if (valid != size) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "byte %zu of the text is not valid UTF-8; convert the text to UTF-8",
                        valid + 1);
     }
-    encoder state = {tokenizer, ids, ids->count, limit, lost, .error = error};
+    encoder state = {tokenizer, ids, ids->count, limit, encoding, .error = error};
     const ft_status status =
         cut_out_tokens(&state, &tokenizer->raw_tokens,
                        tokenizer->vocabulary.bytes ? encode_bytes : encode_normalized, text, size);
@@ -181,5 +231,5 @@ ft_status ft_encode_noting_losses(const ft_tokenizer *tokenizer, const char *tex
 
 ft_status ft_tokenizer_encode(const ft_tokenizer *tokenizer, const char *text, size_t size,
                               size_t limit, ft_ids *ids, bool *cut, ft_error *error) {
-    return ft_encode_noting_losses(tokenizer, text, size, limit, ids, cut, NULL, error);
+    return ft_encode_next(tokenizer, NULL, text, size, limit, ids, cut, error);
 }

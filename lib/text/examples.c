@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "text/buffer.h"
-#include "text/lost_characters.h"
+#include "text/encode.h"
 #include "text/rows.h"
 
 enum { ROWS_PER_PROGRESS_LINE = 10000 };
@@ -18,15 +18,15 @@ typedef struct {
     size_t rows;
     ft_buffer source_text;
     ft_ids source_ids, target_ids;
-    ft_lost_characters lost;
+    ft_encoding encoding;
 } tour;
 
 static ft_status encode_side(tour *state, ft_cell cell, int limit, ft_ids *ids,
                              ft_example_side *side, ft_error *error) {
     bool cut = false;
     ids->count = 0;
-    FT_TRY(ft_encode_noting_losses(state->tokenizer, cell.text, cell.size, (size_t)limit, ids, &cut,
-                                   &state->lost, error));
+    FT_TRY(ft_encode_next(state->tokenizer, &state->encoding, cell.text, cell.size, (size_t)limit,
+                          ids, &cut, error));
     *side = (ft_example_side){cell.text, cell.size, ids->ids, ids->count, cut};
     return FT_OK;
 }
@@ -38,7 +38,7 @@ static ft_status encode_row(tour *state, const ft_row *row, ft_example *example,
     source->size = 0;
     FT_TRY(ft_buffer_append(source, prefix, strlen(prefix), error));
     FT_TRY(ft_buffer_append(source, row->source.text, row->source.size, error));
-    example->line = state->lost.line = row->line;
+    example->line = state->encoding.lost.line = row->line;
     FT_TRY(encode_side(state, (ft_cell){source->bytes, source->size}, options->max_source_length,
                        &state->source_ids, &example->source, error));
     return encode_side(state, row->target, options->max_target_length, &state->target_ids,
@@ -71,11 +71,11 @@ ft_status ft_dataset_visit(const ft_dataset_options *options, const ft_tokenizer
                          "%s has no rows; name a file with at least one example", options->path);
     }
     if (status == FT_OK) {
-        ft_lost_characters_report(&state.lost, options->path, log);
+        ft_lost_characters_report(&state.encoding.lost, options->path, log);
     }
     free(state.source_text.bytes);
     free(state.source_ids.ids);
     free(state.target_ids.ids);
-    free(state.lost.characters);
+    ft_encoding_free(&state.encoding);
     return status;
 }

@@ -22,9 +22,4 @@ ft_status ft_lost_characters_note(ft_lost_characters *lost, const char *characte
 /* One warning, if any were lost. Nothing can be noted afterwards. */
 void ft_lost_characters_report(ft_lost_characters *lost, const char *path, const ft_log *log);
 
-/* ft_tokenizer_encode, which also notes what it loses. `lost` may be NULL. */
-ft_status ft_encode_noting_losses(const ft_tokenizer *tokenizer, const char *text, size_t size,
-                                  size_t limit, ft_ids *ids, bool *cut, ft_lost_characters *lost,
-                                  ft_error *error);
-
 #endif

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/random.h"
 #include "base/text.h"
 #include "text/dataset.h"
 #include "tiny_tokenizers.h"
@@ -134,6 +135,35 @@ static void loading_counts_lengths_cuts_and_lost_characters(void) {
     ft_tokenizer_close(tokenizer);
 }
 
+/* Loading remembers words; neither a hit nor two words in one slot may change an id. */
+static void loaded_rows_have_the_ids_of_single_texts(void) {
+    enum { ROWS = 100, LENGTH = 1000 };
+    static char texts[ROWS][LENGTH];
+    const ft_path path = scratch_path("many.jsonl");
+    FILE *file = fopen(path.text, "w");
+    REQUIRE(file != NULL);
+    for (uint64_t row = 0; row < ROWS; row++) {
+        for (uint64_t i = 0; i + 1 < sizeof texts[row]; i++) {
+            texts[row][i] = "aabb00=>{ "[ft_random(row, i) % 10];
+        }
+        fprintf(file, "{\"source\": \"%s\", \"target\": \"\"}\n", texts[row]);
+    }
+    REQUIRE(fclose(file) == 0);
+    ft_tokenizer *tokenizer = open_tokenizer(listed_tokenizer("listed").text, NULL);
+    ft_dataset dataset;
+    ft_error error;
+    REQUIRE_OK(ft_dataset_load(&(ft_dataset_options){.path = path.text}, tokenizer, NULL, &dataset,
+                               &error),
+               error);
+    for (size_t row = 0; row < ROWS; row++) {
+        const size_t length = (size_t)ft_sequence_length(&dataset.source, row);
+        CU_ASSERT_STRING_EQUAL(label_ids(ft_sequence_ids(&dataset.source, row), length).text,
+                               encoded(tokenizer, texts[row]).text);
+    }
+    ft_dataset_free(&dataset);
+    ft_tokenizer_close(tokenizer);
+}
+
 static void a_failed_load_leaves_nothing(void) {
     const ft_path paths[] = {scratch_file("half.jsonl", ROW "\n{"), scratch_path("absent.jsonl")};
     ft_tokenizer *tokenizer = open_tokenizer(NULL, NULL);
@@ -169,5 +199,6 @@ static void synthetic_rows_depend_only_on_the_seed(void) {
 
 TEST_MAIN(TEST(files_as_editors_save_them_read_the_same), TEST(faults_are_named_with_their_line),
           TEST(options_choose_columns_prefix_and_rows),
-          TEST(loading_counts_lengths_cuts_and_lost_characters), TEST(a_failed_load_leaves_nothing),
+          TEST(loading_counts_lengths_cuts_and_lost_characters),
+          TEST(loaded_rows_have_the_ids_of_single_texts), TEST(a_failed_load_leaves_nothing),
           TEST(synthetic_rows_depend_only_on_the_seed))
