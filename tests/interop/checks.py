@@ -1,11 +1,13 @@
 """The ways in which a run of ft-seq2seq must agree with transformers."""
 
+import copy
 import json
 import statistics
 from pathlib import Path
 from typing import Any
 
 import pytest
+import torch
 import trainers
 import transformers
 from safetensors.torch import load_file
@@ -41,13 +43,22 @@ def assert_same_tensors(actual: Tensors, expected: Tensors) -> None:
     assert median <= MEDIAN_TENSOR
 
 
+def precise_loss(job: Json, model: Any, file_key: str) -> float:
+    """In fp64, since transformers' own fp32 loss can be off by more than ONE_LOSS."""
+    with torch.no_grad():
+        return float(trainers.mean_loss(job, copy.deepcopy(model).double(), file_key))
+
+
 def assert_same_first_update(job: Json) -> None:
-    """The loss and every gradient tensor."""
+    """The loss, the gradient norm and every gradient tensor."""
     path = Path(job["output_dir"]).with_name("gradients.safetensors")
     run = trainers.train_ours(job | {"gradients_file": str(path)})
     model = trainers.load_model(job)
-    assert_same_tensors(load_file(path), trainers.first_gradients(job, model))
-    loss = trainers.mean_loss(job, model, "train_file").item()
+    gradients = trainers.first_gradients(job, model)
+    assert_same_tensors(load_file(path), gradients)
+    norm = sum(float(x.double().square().sum()) for x in gradients.values()) ** 0.5
+    assert run.logged("grad_norm") == pytest.approx([norm], rel=MEDIAN_TENSOR)
+    loss = precise_loss(job, model, "train_file")
     assert run.logged("loss") == pytest.approx([loss], rel=ONE_LOSS)
 
 
@@ -66,6 +77,6 @@ def open_output(job: Json, run: trainers.Run) -> Any:
     )
     assert {kind: found for kind, found in report.items() if found} == {}
     assert_same_tokens(job, folder)
-    loss = trainers.mean_loss(job | {"model_name_or_path": folder}, model, "validation_file")
-    assert run.eval_loss == pytest.approx(loss.item(), rel=ONE_LOSS)
+    loss = precise_loss(job | {"model_name_or_path": folder}, model, "validation_file")
+    assert run.eval_loss == pytest.approx(loss, rel=ONE_LOSS)
     return model

@@ -18,6 +18,14 @@ def flattened(value, path=""):
     }
 
 
+def assert_same_json(committed, fresh, bound):
+    expected = {
+        place: pytest.approx(leaf, rel=bound) if isinstance(leaf, float) else leaf
+        for place, leaf in flattened(trainers.read_json(fresh)).items()
+    }
+    assert flattened(trainers.read_json(committed)) == expected, committed
+
+
 def generated_files(folder):
     patterns = ("*.json", "*.safetensors")
     return {path.relative_to(folder) for pattern in patterns for path in folder.rglob(pattern)}
@@ -33,5 +41,4 @@ def test_fixtures_are_current(tmp_path):
             checks.assert_same_tensors(load_file(committed), load_file(fresh))
         else:
             bound = checks.TEN_UPDATES if file.name == "expected.json" else 1e-12
-            expected = pytest.approx(flattened(trainers.read_json(fresh)), rel=bound)
-            assert flattened(trainers.read_json(committed)) == expected, file
+            assert_same_json(committed, fresh, bound)

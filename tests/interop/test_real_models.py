@@ -30,7 +30,9 @@ def test_ten_updates(job, name, optimizer):
     ours = trainers.train_ours(job)
     theirs = trainers.train_transformers(job, trainers.load_model(job))
     assert len(ours.logged("loss")) == 10
-    for key in ("loss", "grad_norm", "learning_rate"):
+    # Later gradient norms are no test: on t5-small, transformers' fp32 run strays from its own fp64
+    # run by 5e-3. The fixtures check all ten.
+    for key in ("loss", "learning_rate"):
         assert ours.logged(key) == pytest.approx(theirs.logged(key), rel=checks.TEN_UPDATES), key
     assert ours.eval_loss == pytest.approx(theirs.eval_loss, rel=checks.TEN_UPDATES)
     checks.open_output(job, ours)
