@@ -6,6 +6,14 @@ target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(test_support PUBLIC FT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC ft_base PkgConfig::CUNIT)
 
+add_library(test_program STATIC support/program.c)
+target_compile_definitions(test_program PUBLIC FT_BINARY_DIR="${PROJECT_BINARY_DIR}")
+target_link_libraries(test_program PUBLIC test_support ft_weights)
+add_dependencies(test_program ft-seq2seq)
+
+add_library(test_shapes STATIC support/shapes.c)
+target_link_libraries(test_shapes PUBLIC test_support ft_model)
+
 # ft_register_test(NAME COMMAND...) runs a command under ctest; status 77 means skipped.
 function(ft_register_test name)
   add_test(NAME ${name} COMMAND ${ARGN})

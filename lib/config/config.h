@@ -26,6 +26,7 @@ typedef enum {
     FT_LR_CONSTANT_WITH_WARMUP,
     FT_LR_INVERSE_SQRT,
     FT_LR_COSINE_WITH_MIN_LR,
+    FT_LR_COSINE_WARMUP_WITH_MIN_LR,
     FT_LR_WARMUP_STABLE_DECAY,
 } ft_lr_scheduler_type;
 
@@ -33,11 +34,12 @@ typedef enum { FT_RAMP_LINEAR, FT_RAMP_COSINE, FT_RAMP_ONE_MINUS_SQRT } ft_ramp;
 
 /* ft_config_finish fills in every default of the chosen schedule. */
 typedef struct {
-    double num_cycles;    /* the cosine schedules and warmup_stable_decay */
-    double lr_end, power; /* polynomial */
-    int timescale;        /* inverse_sqrt; 0: the warm-up steps, or 10000 without warm-up */
-    double min_lr;        /* cosine_with_min_lr; as given: use min_lr_rate */
-    double min_lr_rate;   /* cosine_with_min_lr; min_lr / learning_rate if min_lr is given */
+    double num_cycles;     /* the cosine schedules and warmup_stable_decay */
+    double lr_end, power;  /* polynomial */
+    int timescale;         /* inverse_sqrt; 0: the warm-up steps, or 10000 without warm-up */
+    double min_lr;         /* those with a min_lr; as given: use min_lr_rate */
+    double min_lr_rate;    /* likewise; min_lr / learning_rate if min_lr is given */
+    double warmup_lr_rate; /* cosine_warmup_with_min_lr; negative: 1 / the warm-up steps */
     /* warmup_stable_decay */
     int num_decay_steps;
     int num_stable_steps; /* -1: all that warm-up and decay leave */

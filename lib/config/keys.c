@@ -3,8 +3,9 @@
 
 const ft_range ft_range_count = {"a whole number from 1 to 10^9", .least = 1, .most = 1e9};
 const ft_range ft_range_whole = {"a whole number from 0 to 10^9", .most = 1e9};
-const ft_range ft_range_not_negative = {"a number, 0 or more", .most = 1e30};
-const ft_range ft_range_positive = {"a number above 0", .most = 1e30, .without_least = true};
+const ft_range ft_range_not_negative = {"a number from 0 to 10^30", .most = 1e30};
+const ft_range ft_range_positive = {"a number above 0, up to 10^30", .most = 1e30,
+                                    .without_least = true};
 const ft_range ft_range_share = {"a number from 0 to 1", .most = 1};
 
 static const ft_range below_one = {"a number from 0 to below 1", .most = 1, .without_most = true};
@@ -44,6 +45,7 @@ static const ft_word schedules[] = {
     {"constant_with_warmup", FT_LR_CONSTANT_WITH_WARMUP},
     {"inverse_sqrt", FT_LR_INVERSE_SQRT},
     {"cosine_with_min_lr", FT_LR_COSINE_WITH_MIN_LR},
+    {"cosine_warmup_with_min_lr", FT_LR_COSINE_WARMUP_WITH_MIN_LR},
     {"warmup_stable_decay", FT_LR_WARMUP_STABLE_DECAY},
     {0},
 };

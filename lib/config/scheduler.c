@@ -15,7 +15,8 @@ enum {
     RESTARTS = 1 << FT_LR_COSINE_WITH_RESTARTS,
     POLYNOMIAL = 1 << FT_LR_POLYNOMIAL,
     INVERSE_SQRT = 1 << FT_LR_INVERSE_SQRT,
-    MIN_LR = 1 << FT_LR_COSINE_WITH_MIN_LR,
+    WARMUP_MIN_LR = 1 << FT_LR_COSINE_WARMUP_WITH_MIN_LR,
+    MIN_LR = 1 << FT_LR_COSINE_WITH_MIN_LR | WARMUP_MIN_LR,
     STABLE_DECAY = 1 << FT_LR_WARMUP_STABLE_DECAY,
 };
 
@@ -38,6 +39,8 @@ const ft_scheduler_option ft_scheduler_options[] = {
            .otherwise = "give this or min_lr_rate", .unset = -1),
     OPTION(MIN_LR, min_lr_rate, REAL, .range = &ft_range_share,
            .otherwise = "min_lr / learning_rate", .unset = -1),
+    OPTION(WARMUP_MIN_LR, warmup_lr_rate, REAL, .range = &ft_range_share,
+           .otherwise = "1 / the warm-up's steps", .unset = -1),
     OPTION(STABLE_DECAY, num_decay_steps, INTEGER, .range = &ft_range_whole,
            .otherwise = "required", .unset = -1),
     OPTION(STABLE_DECAY, num_stable_steps, INTEGER, .range = &ft_range_whole,
@@ -88,7 +91,7 @@ static ft_status store_options(ft_config *config, json_object *kwargs, ft_error 
 static ft_status resolve_min_lr(ft_lr_scheduler_kwargs *options, double rate, ft_error *error) {
     if ((options->min_lr < 0) == (options->min_lr_rate < 0)) {
         return FT_FAIL(error, FT_BAD_INPUT,
-                       "cosine_with_min_lr needs exactly one of min_lr and min_lr_rate in "
+                       "a schedule with a min_lr needs exactly one of min_lr and min_lr_rate in "
                        "lr_scheduler_kwargs, such as {\"min_lr_rate\": 0.1}");
     }
     if (options->min_lr > rate) {
@@ -123,6 +126,6 @@ ft_status ft_scheduler_resolve(ft_config *config, json_object *kwargs, ft_error 
                        "warmup_stable_decay needs the length of its decay in lr_scheduler_kwargs, "
                        "such as {\"num_decay_steps\": 100}");
     }
-    return type == FT_LR_COSINE_WITH_MIN_LR ? resolve_min_lr(options, config->learning_rate, error)
-                                            : FT_OK;
+    return (MIN_LR >> type & 1) != 0 ? resolve_min_lr(options, config->learning_rate, error)
+                                     : FT_OK;
 }

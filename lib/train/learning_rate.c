@@ -41,11 +41,25 @@ static double warmup_stable_decay(const ft_lr_scheduler_kwargs *shape, double do
     return above_floor(factor, shape->min_lr_ratio);
 }
 
+/* Counts the current update as done, so that it neither starts at zero nor ends above min_lr. */
+static double cosine_one_ahead(const ft_lr_scheduler_kwargs *shape, double done, double warmup,
+                               double total) {
+    if (done < warmup) {
+        return shape->warmup_lr_rate < 0
+                   ? (done + 1) / warmup
+                   : above_floor(done / fmax(1, warmup - 1), shape->warmup_lr_rate);
+    }
+    const double progress = (done + 1 - warmup) / fmax(1, total - warmup);
+    return above_floor(cosine_wave(shape->num_cycles, progress), shape->min_lr_rate);
+}
+
 /* The share of learning_rate to use after `done` updates. */
 static double schedule_factor(const ft_config *config, double done, double warmup, double total) {
     const ft_lr_scheduler_kwargs *shape = &config->lr_scheduler_kwargs;
     const ft_lr_scheduler_type type = config->lr_scheduler_type;
-    if (done < warmup && type != FT_LR_CONSTANT && type != FT_LR_WARMUP_STABLE_DECAY) {
+    const bool has_own_start = type == FT_LR_CONSTANT || type == FT_LR_WARMUP_STABLE_DECAY ||
+                               type == FT_LR_COSINE_WARMUP_WITH_MIN_LR;
+    if (done < warmup && !has_own_start) {
         return done / warmup;
     }
     const double progress = (done - warmup) / fmax(1, total - warmup);
@@ -56,6 +70,8 @@ static double schedule_factor(const ft_config *config, double done, double warmu
         return cosine_wave(shape->num_cycles, progress);
     case FT_LR_COSINE_WITH_MIN_LR:
         return above_floor(cosine_wave(shape->num_cycles, progress), shape->min_lr_rate);
+    case FT_LR_COSINE_WARMUP_WITH_MIN_LR:
+        return cosine_one_ahead(shape, done, warmup, total);
     case FT_LR_COSINE_WITH_RESTARTS:
         return cosine_wave(0.5, fmod(shape->num_cycles * progress, 1));
     case FT_LR_POLYNOMIAL:

@@ -184,7 +184,7 @@ static void the_files_decide_what_runs(void) {
 static void bad_members_are_refused_by_name(void) {
     static const char *const cases[][2] = {
         {"'learning_rate': 'fast'",
-         "job.json: learning_rate must be a number, 0 or more, not \"fast\""},
+         "job.json: learning_rate must be a number from 0 to 10^30, not \"fast\""},
         {"'learning_rate': -1", "learning_rate must be"},
         {"'learning_rate': NaN", "learning_rate must be"},
         {"'learning_rate': 1e999", "learning_rate must be"},
