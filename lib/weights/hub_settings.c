@@ -73,12 +73,11 @@ static ft_status keep_token(const char *text, ft_hub_settings *settings, ft_erro
     return FT_OK;
 }
 
-static ft_status read_token(const char *given, ft_hub_settings *settings, ft_error *error) {
-    if (first_of(given, NULL) == NULL && is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+static ft_status read_token(ft_hub_settings *settings, ft_error *error) {
+    if (is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
         return FT_OK;
     }
-    const char *token =
-        first_of(given, first_of(getenv("HF_TOKEN"), getenv("HUGGING_FACE_HUB_TOKEN")));
+    const char *token = first_of(getenv("HF_TOKEN"), getenv("HUGGING_FACE_HUB_TOKEN"));
     if (token != NULL) {
         return keep_token(token, settings, error);
     }
@@ -123,5 +122,5 @@ ft_status ft_hub_settings_read(const ft_source_options *options, ft_hub_settings
     const char *cache = first_of(getenv("HF_HUB_CACHE"), getenv("HUGGINGFACE_HUB_CACHE"));
     FT_TRY(place(first_of(options->cache_dir, cache), "/hub", &settings->cache, error));
     FT_TRY(read_endpoint(settings, error));
-    return read_token(options->token, settings, error);
+    return read_token(settings, error);
 }

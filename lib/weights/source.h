@@ -10,7 +10,6 @@ typedef struct {
     const char *name;      /* a folder, a hub name or, for FT_MODEL_CONFIG, a JSON file */
     const char *revision;  /* NULL or empty: main */
     const char *cache_dir; /* NULL or empty: where the environment puts the cache */
-    const char *token;     /* NULL or empty: HF_TOKEN, or the token of `hf auth login` */
     double retry_seconds;  /* the first wait after a failed request, which then doubles; 0: 1 s */
 } ft_source_options;
 
