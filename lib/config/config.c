@@ -160,3 +160,29 @@ ft_status ft_config_to_json(const ft_config *config, json_object **object, ft_er
     }
     return status;
 }
+
+ft_status ft_config_shared_settings(const ft_config *config, json_object **object,
+                                    ft_error *error) {
+    *object = json_object_new_object();
+    ft_status status = *object != NULL ? FT_OK : FT_OUT_OF_MEMORY(error);
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count && status == FT_OK; key++) {
+        json_object *value = NULL;
+        if (key->role != FT_KEY_SETTING || key->per_host) {
+            continue;
+        }
+        if (key->type == FT_VALUE_KWARGS) {
+            value = json_object_get(ft_record_value(config->record, key));
+        } else {
+            status = ft_value_fetch(key, config, &value, error);
+        }
+        if (value != NULL && json_object_object_add(*object, key->name, value) != 0) {
+            json_object_put(value);
+            status = FT_OUT_OF_MEMORY(error);
+        }
+    }
+    if (status != FT_OK) {
+        json_object_put(*object);
+        *object = NULL;
+    }
+    return status;
+}

@@ -113,7 +113,14 @@ struct ft_config {
     int cuda_arch;                     /* 86 for sm_86; 0: what is there */
     ft_switch gradient_checkpointing;
     int checkpoint_segment_layers; /* 0: auto */
-    int nproc_per_node;            /* 0: every visible GPU, or 1 on CPU */
+
+    /* Ranks */
+    int nproc_per_node; /* 0: every visible GPU, or 1 on CPU */
+    int nnodes, node_rank;
+    char *master_addr, *rdzv_id;
+    int master_port;     /* 0: the environment's, or the default */
+    double rank_timeout; /* seconds; 0: the default */
+    double ddp_timeout, ddp_bucket_cap_mb;
 
     struct ft_config_record *record; /* private: what the user gave, and where */
 };
@@ -135,6 +142,10 @@ int64_t ft_config_warmup_steps(const ft_config *config, int64_t total_steps);
 /* The fields of a finished config that were given or differ from their defaults, as a flat object
  * that loads and finishes to the same fields. The caller releases it. */
 ft_status ft_config_to_json(const ft_config *config, json_object **object, ft_error *error);
+
+/* The values of all settings that the ranks of a job must agree on, likewise. Those that name
+ * files are not among them: what the files hold is compared instead. */
+ft_status ft_config_shared_settings(const ft_config *config, json_object **object, ft_error *error);
 
 /* The keys that work, as flags, for --help. */
 void ft_config_write_help(FILE *stream);

@@ -118,8 +118,13 @@ static ft_status check_together(const ft_config *config, ft_error *error) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "num_train_epochs is 0; raise it, set max_steps, or set do_train to false");
     }
+    if (config->node_rank >= config->nnodes) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "node_rank is %d, but nnodes is %d and nodes count from 0; correct one",
+                       config->node_rank, config->nnodes);
+    }
     const double examples = (double)config->per_device_train_batch_size *
-                            config->gradient_accumulation_steps *
+                            config->gradient_accumulation_steps * config->nnodes *
                             (config->nproc_per_node > 0 ? config->nproc_per_node : 1);
     if (config->global_batch_size == 0 && examples > ft_range_count.most) {
         return FT_FAIL(error, FT_BAD_INPUT,

@@ -10,6 +10,7 @@ const ft_range ft_range_share = {"a number from 0 to 1", .most = 1};
 
 static const ft_range below_one = {"a number from 0 to below 1", .most = 1, .without_most = true};
 static const ft_range extent = {"a whole number from 1 to 10^6", .least = 1, .most = 1e6};
+static const ft_range ports = {"a port number from 1 to 65535", .least = 1, .most = 65535};
 static const ft_range epochs = {"a number from 0 to 10^9", .most = 1e9};
 static const ft_range step_limit = {"a whole number from -1 to 10^9", .least = -1, .most = 1e9};
 static const ft_range seeds = {"a whole number from 0 to 10^15", .most = 1e15};
@@ -62,7 +63,8 @@ static const char no_loader[] =
     "examples are tokenised before training, without a loader or a cache";
 static const char no_padding[] = "batches are packed without padding and drawn at random";
 static const char no_torch[] = "it tunes PyTorch or transformers, which are not used";
-static const char no_ranks[] = "training runs in one process";
+static const char replicated[] =
+    "every rank holds the whole model and takes its share of each update";
 static const char no_adapters[] = "no adapters are trained";
 static const char no_schemas[] = "sources and targets are used as the files give them";
 static const char no_other_precision[] = "bf16 alone sets the precision";
@@ -71,7 +73,6 @@ static const char fixed_log[] = "the log has one form";
 static const char token_from_environment[] = "the hub token comes from HF_TOKEN";
 static const char use_files[] = "write the examples as JSON Lines and name them in train_file";
 static const char fit_one_device[] = "remove it; the planner fits the job to one device";
-static const char one_machine[] = "remove it to train on one machine";
 static const char train_all[] = "remove it to train every weight";
 static const char train_without[] = "remove it to train without";
 
@@ -92,11 +93,15 @@ const ft_key ft_keys[] = {
     HEADING("Model"),
     SETTING(model_name_or_path, PATH,
             "A T5-family model: a folder, or a name on the Hugging Face hub.",
-            .otherwise = "random weights, shaped by config_name"),
-    SETTING(config_name, PATH, "Where the model's config.json is.", .otherwise = "the model's"),
-    SETTING(tokenizer_name, PATH, "Where the tokenizer is.", .otherwise = "the model's"),
-    SETTING(model_revision, TEXT, "The branch, tag or commit of a hub model.", .initial = "main"),
-    SETTING(cache_dir, PATH, "Where downloads are kept.", .otherwise = "the Hugging Face cache"),
+            .otherwise = "random weights, shaped by config_name", .per_host = true),
+    SETTING(config_name, PATH, "Where the model's config.json is.", .otherwise = "the model's",
+            .per_host = true),
+    SETTING(tokenizer_name, PATH, "Where the tokenizer is.", .otherwise = "the model's",
+            .per_host = true),
+    SETTING(model_revision, TEXT, "The branch, tag or commit of a hub model.", .initial = "main",
+            .per_host = true),
+    SETTING(cache_dir, PATH, "Where downloads are kept.", .otherwise = "the Hugging Face cache",
+            .per_host = true),
     SETTING(added_tokens, LIST,
             "Strings that become single tokens, such as \" <\", which T5's vocabulary lacks.",
             .otherwise = "none"),
@@ -117,8 +122,10 @@ const ft_key ft_keys[] = {
     NO_EFFECT(attn_implementation, "", no_torch),
 
     HEADING("Data"),
-    SETTING(train_file, PATH, "The training examples, as JSON Lines.", .otherwise = "none"),
-    SETTING(validation_file, PATH, "The evaluation examples.", .otherwise = "none"),
+    SETTING(train_file, PATH, "The training examples, as JSON Lines.", .otherwise = "none",
+            .per_host = true),
+    SETTING(validation_file, PATH, "The evaluation examples.", .otherwise = "none",
+            .per_host = true),
     SETTING(source_column, TEXT, "The field that holds the input.",
             .otherwise = "guessed from the usual names"),
     SPELLING(text_column, source_column),
@@ -173,12 +180,13 @@ const ft_key ft_keys[] = {
     SETTING(do_train, BOOLEAN, "Whether to train.", .initial = "true"),
     SETTING(do_eval, BOOLEAN, "Whether to evaluate. False turns off every evaluation.",
             .otherwise = "true with a validation_file"),
-    SETTING(output_dir, PATH, "Where the model and the results go.", .initial = "trainer_output"),
+    SETTING(output_dir, PATH, "Where the model and the results go.", .initial = "trainer_output",
+            .per_host = true),
     SETTING(overwrite_output_dir, BOOLEAN, "Whether to replace an earlier run's files there.",
-            .initial = "false"),
+            .initial = "false", .per_host = true),
     SETTING(gradients_file, PATH,
             "Write the first update's unclipped gradients here, as safetensors.",
-            .otherwise = "none"),
+            .otherwise = "none", .per_host = true),
     REFUSED(do_predict, "false", "remove it, and predict from output_dir with transformers"),
     REFUSED(resume_from_checkpoint, "false",
             "name the checkpoint in model_name_or_path to start a new run from its weights"),
@@ -282,7 +290,8 @@ const ft_key ft_keys[] = {
     SETTING(logging_steps, REAL, "Updates between log entries.", .range = &steps, .initial = "500"),
     SETTING(logging_first_step, BOOLEAN, "Whether to log the first update too.",
             .initial = "false"),
-    SETTING(disable_tqdm, BOOLEAN, "Whether to hide the progress bar.", .initial = "false"),
+    SETTING(disable_tqdm, BOOLEAN, "Whether to hide the progress bar.", .initial = "false",
+            .per_host = true),
     SETTING(eval_strategy, CHOICE, "When to evaluate during training.", .words = strategies,
             .initial = "no"),
     SPELLING(evaluation_strategy, eval_strategy),
@@ -334,7 +343,7 @@ const ft_key ft_keys[] = {
 
     HEADING("Device, precision and memory"),
     SETTING(device, CHOICE, "Where to run. A GPU that is present but unusable is an error.",
-            .words = devices, .initial = "auto"),
+            .words = devices, .initial = "auto", .per_host = true),
     SHORTHAND(use_cpu, device, "cpu"),
     SHORTHAND(no_cuda, device, "cpu"),
     SETTING(bf16, SWITCH, "Whether matrix operands are bf16; auto means on sm_80 and later.",
@@ -344,20 +353,17 @@ const ft_key ft_keys[] = {
     SETTING(tf32, SWITCH, "Whether fp32 matrix products on a GPU may use TF32.", .initial = "auto"),
     SETTING(device_memory, BYTES,
             "All that one process may take on its device; auto is what is free.",
-            .words = auto_is_zero, .initial = "auto"),
+            .words = auto_is_zero, .initial = "auto", .per_host = true),
     SETTING(host_memory, BYTES, "The host's memory, to plan for another machine.",
-            .words = auto_is_zero, .initial = "auto"),
+            .words = auto_is_zero, .initial = "auto", .per_host = true),
     SETTING(cuda_arch, ARCH, "The GPU to plan for; auto is the one present, or sm_80.",
-            .words = auto_is_zero, .initial = "auto"),
+            .words = auto_is_zero, .initial = "auto", .per_host = true),
     SETTING(gradient_checkpointing, SWITCH,
             "Recompute activations in the backward pass: on takes the lowest peak, and auto "
             "recomputes the least that fits.",
             .initial = "auto"),
     SPELLING(activation_checkpointing, gradient_checkpointing),
     SETTING(checkpoint_segment_layers, INTEGER, "Blocks per recomputed segment.", .range = &extent,
-            .words = auto_is_zero, .initial = "auto"),
-    SETTING(nproc_per_node, INTEGER,
-            "Processes, one per GPU. plan takes any number; train takes only 1.", .range = &extent,
             .words = auto_is_zero, .initial = "auto"),
     REFUSED(shard, "auto|none", fit_one_device),
     REFUSED(offload, "auto|off", fit_one_device),
@@ -366,25 +372,7 @@ const ft_key ft_keys[] = {
     REFUSED(sharded_ddp, "false", fit_one_device),
     REFUSED(parallelism_config, "", fit_one_device),
     REFUSED(tp_size, "0|1", fit_one_device),
-    REFUSED(nnodes, "1", one_machine),
-    REFUSED(node_rank, "0", one_machine),
-    REFUSED(local_rank, "-1|0", "start one process, without a launcher"),
     REFUSED(tpu_num_cores, "", "remove it to train on a GPU or the CPU"),
-    NO_EFFECT(master_addr, "", no_ranks),
-    NO_EFFECT(master_port, "", no_ranks),
-    NO_EFFECT(ddp_backend, "", no_ranks),
-    NO_EFFECT(ddp_timeout, "1800", no_ranks),
-    NO_EFFECT(ddp_bucket_cap_mb, "", no_ranks),
-    NO_EFFECT(ddp_broadcast_buffers, "", no_ranks),
-    NO_EFFECT(ddp_find_unused_parameters, "false", no_ranks),
-    NO_EFFECT(ddp_static_graph, "false", no_ranks),
-    NO_EFFECT(xpu_backend, "", no_ranks),
-    NO_EFFECT(fsdp_config, "", no_ranks),
-    NO_EFFECT(fsdp_min_num_params, "0", no_ranks),
-    NO_EFFECT(fsdp_transformer_layer_cls_to_wrap, "", no_ranks),
-    NO_EFFECT(dispatch_batches, "", no_ranks),
-    NO_EFFECT(split_batches, "false", no_ranks),
-    NO_EFFECT(mp_parameters, "", no_ranks),
     NO_EFFECT(bf16_full_eval, "false", no_other_precision),
     NO_EFFECT(fp16_full_eval, "false", no_other_precision),
     NO_EFFECT(fp16_opt_level, "O1", no_other_precision),
@@ -413,6 +401,41 @@ const ft_key ft_keys[] = {
     NO_EFFECT(past_index, "-1", no_torch),
     NO_EFFECT(ray_scope, "last", no_torch),
     NO_EFFECT(tpu_metrics_debug, "false", no_torch),
+
+    HEADING("Several GPUs and machines"),
+    SETTING(nproc_per_node, INTEGER,
+            "Ranks to start on this machine; auto is one for each visible GPU, or 1 on the CPU.",
+            .range = &extent, .words = auto_is_zero, .initial = "auto", .per_host = true),
+    SETTING(nnodes, INTEGER, "Machines in the job. Run the command once on each.", .range = &extent,
+            .initial = "1", .per_host = true),
+    SETTING(node_rank, INTEGER, "This machine's number, from 0. Node 0 writes the results.",
+            .range = &ft_range_whole, .initial = "0", .per_host = true),
+    SETTING(master_addr, TEXT, "The name or address of node 0.", .otherwise = "MASTER_ADDR",
+            .per_host = true),
+    SETTING(master_port, INTEGER, "Where node 0 listens. A job on one machine needs no port.",
+            .range = &ports, .otherwise = "MASTER_PORT, or 29500", .per_host = true),
+    SETTING(rdzv_id, TEXT, "A name for the job; node 0 ignores callers that give another.",
+            .otherwise = "none", .per_host = true),
+    SETTING(rank_timeout, REAL, "Seconds that a rank may take to join, or go without answering.",
+            .range = &ft_range_positive, .otherwise = "60, or ddp_timeout if that is less",
+            .per_host = true),
+    SETTING(ddp_timeout, REAL, "Seconds for which the job may make no progress on any rank.",
+            .range = &ft_range_positive, .initial = "1800", .per_host = true),
+    SETTING(ddp_bucket_cap_mb, REAL,
+            "Finished gradients leave for the other ranks once there are this many MiB of them.",
+            .range = &ft_range_not_negative, .initial = "25"),
+    NO_EFFECT(local_rank, "-1|0", "each rank takes its number from its launcher's environment"),
+    NO_EFFECT(ddp_backend, "nccl|gloo", "GPUs use NCCL, and CPUs use Gloo"),
+    NO_EFFECT(ddp_broadcast_buffers, "", no_torch),
+    NO_EFFECT(ddp_find_unused_parameters, "false", no_torch),
+    NO_EFFECT(ddp_static_graph, "false", no_torch),
+    NO_EFFECT(xpu_backend, "", no_torch),
+    NO_EFFECT(fsdp_config, "", replicated),
+    NO_EFFECT(fsdp_min_num_params, "0", replicated),
+    NO_EFFECT(fsdp_transformer_layer_cls_to_wrap, "", replicated),
+    NO_EFFECT(dispatch_batches, "", replicated),
+    NO_EFFECT(split_batches, "false", replicated),
+    NO_EFFECT(mp_parameters, "", replicated),
 };
 
 const size_t ft_key_count = FT_COUNT(ft_keys);

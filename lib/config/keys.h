@@ -53,6 +53,7 @@ typedef struct {
     const char *follows;   /* or the setting whose value is the default */
     const char *otherwise; /* or what happens when the key is not given, */
     int unset;             /* and the number that the field then holds */
+    bool per_host;         /* the ranks of a job need not agree on it */
 
     /* Spellings */
     const char *setting;
