@@ -40,16 +40,19 @@ static ft_status take_own_options(const command *chosen, int *count, char **argu
 ft_status read_arguments(const command *chosen, int count, char **arguments, ft_config *config,
                          invocation *call, ft_error *error) {
     FT_TRY(take_own_options(chosen, &count, arguments, call, error));
-    if (count == 0) {
+    if (chosen->needs_no_model) {
+        FT_TRY(ft_config_set(config, "config_name", "none", error));
+    } else if (count == 0) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "name a config file, as in `ft-seq2seq %s configs/train.json`; --help lists "
                        "the settings",
                        chosen->name);
     }
-    const int files = arguments[0][0] != '-';
+    const int files = count > 0 && arguments[0][0] != '-';
+    const ft_log *log = ft_repeats_another_process() ? NULL : call->log;
     FT_TRY(ft_config_apply_flags(config, count - files, arguments + files, error));
     if (files > 0) {
-        FT_TRY(ft_config_load(config, arguments[0], call->log, error));
+        FT_TRY(ft_config_load(config, arguments[0], log, error));
     }
-    return ft_config_finish(config, call->log, error);
+    return ft_config_finish(config, log, error);
 }

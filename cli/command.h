@@ -8,6 +8,7 @@
 
 typedef struct {
     const ft_config *config;
+    const ft_process *process;
     ft_format format;
     ft_split split;
     const ft_log *log;
@@ -17,10 +18,11 @@ typedef struct {
     const char *name; /* one word, or two */
     const char *summary;
     const char *details; /* for its own --help, with an example */
-    bool takes_json, takes_split;
+    bool takes_json, takes_split, needs_no_model;
     ft_status (*run)(const invocation *call, ft_error *error);
 } command;
 
-extern const command train_command, eval_command, plan_command, data_command, bench_memory_command;
+extern const command train_command, eval_command, plan_command, data_command, bench_memory_command,
+    doctor_command;
 
 #endif

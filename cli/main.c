@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -9,7 +10,8 @@
 #include "console.h"
 
 static const command *const commands[] = {
-    &train_command, &plan_command, &eval_command, &data_command, &bench_memory_command,
+    &train_command, &plan_command,         &eval_command,
+    &data_command,  &bench_memory_command, &doctor_command,
 };
 
 static void print_overview(FILE *stream) {
@@ -27,7 +29,8 @@ static void print_overview(FILE *stream) {
 }
 
 static void print_help(const command *chosen) {
-    printf("Usage: ft-seq2seq %s CONFIG%s%s [--KEY VALUE]...\n\n%s\n", chosen->name,
+    printf("Usage: ft-seq2seq %s %s%s%s [--KEY VALUE]...\n\n%s\n", chosen->name,
+           chosen->needs_no_model ? "[CONFIG]" : "CONFIG",
            chosen->takes_split ? " [--split train|eval]" : "",
            chosen->takes_json ? " [--json]" : "", chosen->details);
     ft_config_write_help(stdout);
@@ -58,7 +61,8 @@ static int words_matching(const command *candidate, int count, char **arguments)
     return 0;
 }
 
-static ft_status run_command(const command *chosen, int count, char **arguments, ft_error *error) {
+static ft_status run_command(const command *chosen, int count, char **arguments,
+                             const ft_process *process, ft_error *error) {
     if (asks_for_help(count, arguments)) {
         print_help(chosen);
         return FT_OK;
@@ -67,7 +71,7 @@ static ft_status run_command(const command *chosen, int count, char **arguments,
     FT_TRY(ft_config_create(&config, error));
     console terminal;
     console_open(&terminal);
-    invocation call = {.config = config, .log = &terminal.log};
+    invocation call = {.config = config, .process = process, .log = &terminal.log};
     ft_status status = read_arguments(chosen, count, arguments, config, &call, error);
     if (status == FT_OK) {
         if (config->disable_tqdm) {
@@ -80,11 +84,17 @@ static ft_status run_command(const command *chosen, int count, char **arguments,
     return status;
 }
 
-static ft_status dispatch(int count, char **arguments, ft_error *error) {
+static ft_status dispatch(int count, char **arguments, const ft_process *process, ft_error *error) {
+    /* torch.distributed.launch puts this first. The environment says the same. */
+    if (count > 0 && (strstr(arguments[0], "--local_rank=") == arguments[0] ||
+                      strstr(arguments[0], "--local-rank=") == arguments[0])) {
+        count--;
+        arguments++;
+    }
     for (size_t i = 0; i < FT_COUNT(commands); i++) {
         const int words = words_matching(commands[i], count, arguments);
         if (words > 0) {
-            return run_command(commands[i], count - words, arguments + words, error);
+            return run_command(commands[i], count - words, arguments + words, process, error);
         }
     }
     if (count > 0 && strcmp(arguments[0], "--version") == 0) {
@@ -112,16 +122,40 @@ static void exit_on_signal(int number) {
     _exit(128 + number);
 }
 
+static void report_failure(ft_status status, const ft_error *error) {
+    if (!ft_tell_launcher(status, error)) {
+        fprintf(stderr, "error: %s\n", error->message);
+    }
+}
+
+static void exit_at_once(ft_status status, const ft_error *error) {
+    report_failure(status, error);
+    _exit((int)status);
+}
+
+/* Commands reorder their arguments, and workers must get them as they were. */
+static ft_status run_program(int argc, char **argv, ft_error *error) {
+    char **arguments = calloc((size_t)argc + 1, sizeof *arguments);
+    if (arguments == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    memcpy(arguments, argv, (size_t)argc * sizeof *arguments);
+    const ft_process process = {argv, exit_at_once};
+    const ft_status status = dispatch(argc - 1, arguments + 1, &process, error);
+    free(arguments);
+    return status;
+}
+
 int main(int argc, char **argv) {
     signal(SIGINT, exit_on_signal);
     signal(SIGTERM, exit_on_signal);
     ft_error error = {0};
-    ft_status status = dispatch(argc - 1, argv + 1, &error);
+    ft_status status = run_program(argc, argv, &error);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == FT_OK) {
         status = FT_FAIL(&error, FT_FAILED, "cannot write to standard output: %s", strerror(errno));
     }
     if (status != FT_OK) {
-        fprintf(stderr, "error: %s\n", error.message);
+        report_failure(status, &error);
     }
     return status;
 }

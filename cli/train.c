@@ -1,7 +1,7 @@
 #include "command.h"
 
 static ft_status run(const invocation *call, ft_error *error) {
-    return ft_train(call->config, stdout, call->log, error);
+    return ft_train(call->config, call->process, stdout, call->log, error);
 }
 
 const command train_command = {

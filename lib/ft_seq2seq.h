@@ -6,6 +6,7 @@
 #ifndef FT_SEQ2SEQ_H
 #define FT_SEQ2SEQ_H
 
+#include <stdbool.h>
 #include <stdio.h>
 
 #ifdef __cplusplus
@@ -57,13 +58,40 @@ ft_status ft_config_set(ft_config *config, const char *key, const char *value, f
  * later ft_config_set. */
 ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error);
 
+/* ---- Several ranks: see docs/several-gpus.md ------------------------------------------------ */
+
+/* A rank may be stuck where no failure reaches it: in a driver, on a dead file server. If its
+ * command has not returned soon after the job has failed, another thread calls this, which must
+ * end the process. */
+typedef void ft_last_resort(ft_status status, const ft_error *error);
+
+/* What lets a command run on several ranks: it joins the job of the launcher that has started the
+ * process, or runs the program again for each GPU. Given NULL instead, it runs on one device. */
+typedef struct {
+    char *const *arguments; /* the program's argv, with its final NULL */
+    ft_last_resort *last_resort;
+} ft_process;
+
+/* Whether another process of the job reads the same settings, and warns about them. */
+bool ft_repeats_another_process(void);
+
+/* In a process that a command has started: hands its failure over, so that the command reports one
+ * for all. False in any other process. */
+bool ft_tell_launcher(ft_status status, const ft_error *error);
+
 /* ---- The commands. Each writes to `out` what the program writes to standard output. --------- */
 
 typedef enum { FT_FORMAT_TEXT, FT_FORMAT_JSON } ft_format;
 typedef enum { FT_SPLIT_TRAIN, FT_SPLIT_EVAL } ft_split;
 
-ft_status ft_train(const ft_config *config, FILE *out, const ft_log *log, ft_error *error);
-ft_status ft_evaluate(const ft_config *config, FILE *out, const ft_log *log, ft_error *error);
+ft_status ft_train(const ft_config *config, const ft_process *process, FILE *out, const ft_log *log,
+                   ft_error *error);
+ft_status ft_evaluate(const ft_config *config, const ft_process *process, FILE *out,
+                      const ft_log *log, ft_error *error);
+
+/* Reports on the machine, and tries out the devices and an all-reduce between them. */
+ft_status ft_doctor(const ft_config *config, const ft_process *process, FILE *out,
+                    const ft_log *log, ft_error *error);
 
 /* Writes the plan even if the status is FT_DOES_NOT_FIT. */
 ft_status ft_show_plan(const ft_config *config, ft_format format, FILE *out, const ft_log *log,

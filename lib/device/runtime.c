@@ -16,8 +16,8 @@ static ft_open_result open_backend(ft_runtime *runtime, const ft_backend *backen
     return result;
 }
 
-ft_status ft_runtime_open_cpu(ft_runtime *runtime, ft_error *error) {
-    const ft_device_options options = {0};
+ft_status ft_runtime_open_cpu(ft_runtime *runtime, int32_t threads, ft_error *error) {
+    const ft_device_options options = {.threads = threads};
     return open_backend(runtime, ft_cpu_backend(), &options, error) == FT_DEVICE_OPEN ? FT_OK
                                                                                       : FT_FAILED;
 }
@@ -51,7 +51,7 @@ static bool gpu_is_exposed(void) {
 }
 
 /* The module stays loaded for good: the CUDA runtime does not survive being unloaded. */
-static ft_status load_cuda_backend(const ft_backend **backend, bool *absent, ft_error *error) {
+ft_status ft_load_cuda_backend(const ft_backend **backend, bool *absent, ft_error *error) {
     ft_path path;
     FT_TRY(find_cuda_module(&path, error));
     void *module = dlopen(path.text, RTLD_NOW | RTLD_LOCAL);
@@ -79,8 +79,12 @@ ft_status ft_runtime_open_cuda(ft_runtime *runtime, const ft_device_options *opt
     const ft_backend *backend = NULL;
     *absent = false;
     *runtime = (ft_runtime){0};
-    FT_TRY(load_cuda_backend(&backend, absent, error));
-    const ft_open_result result = open_backend(runtime, backend, options, error);
+    FT_TRY(ft_load_cuda_backend(&backend, absent, error));
+    ft_device_options chosen = *options;
+    if (chosen.ordinal > 0 && backend->count_devices() == 1) {
+        chosen.ordinal = 0;
+    }
+    const ft_open_result result = open_backend(runtime, backend, &chosen, error);
     *absent = result == FT_DEVICE_ABSENT;
     return result == FT_DEVICE_OPEN ? FT_OK : FT_FAILED;
 }

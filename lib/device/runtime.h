@@ -15,10 +15,15 @@ typedef struct {
 #define FT_CALL(runtime, operation, ...)                                                           \
     ((runtime)->backend->operation((runtime)->device, __VA_ARGS__))
 
-ft_status ft_runtime_open_cpu(ft_runtime *runtime, ft_error *error);
+/* 0 threads: all that the process may use. */
+ft_status ft_runtime_open_cpu(ft_runtime *runtime, int32_t threads, ft_error *error);
+
+/* Touches no GPU. If it fails, *absent says whether the machine seems to have none. */
+ft_status ft_load_cuda_backend(const ft_backend **backend, bool *absent, ft_error *error);
 
 /* Loads the CUDA module and opens a GPU. A machine without one sets *absent, and the error says
- * what is missing. A GPU that is there but cannot be used is a plain failure. */
+ * what is missing. A GPU that is there but cannot be used is a plain failure. Where only one
+ * is visible, every ordinal means that one: a launcher may show each rank only its own. */
 ft_status ft_runtime_open_cuda(ft_runtime *runtime, const ft_device_options *options, bool *absent,
                                ft_error *error);
 

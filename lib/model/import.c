@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/numbers.h"
 #include "base/random.h"
 
@@ -21,6 +22,9 @@ static ft_status upload_tensor(ft_model *model, ft_staging *staging, const ft_te
         void *values = NULL;
         FT_TRY(ft_staging_take(staging, bytes, &values, error));
         FT_TRY(source(context, tensor, first, count, values, error));
+        if (model->parameters.reducer.runtime != NULL) {
+            model->fingerprint = ft_hash(model->fingerprint, values, bytes);
+        }
         FT_CALL(staging->runtime, copy, FT_STREAM_COMPUTE, FT_HOST_TO_DEVICE,
                 model->parameters.weights + tensor->offset + first, values, bytes);
     }

@@ -21,6 +21,10 @@ static ft_status create_parts(ft_model *model, const ft_runtime *runtime,
                            options->check_arena, error));
     FT_TRY(
         ft_parameters_create(&model->parameters, layout, &model->arena, options->precision, error));
+    if (options->among_ranks) {
+        model->parameters.reducer = ft_reducer_create(runtime);
+        model->parameters.bucket_bytes = options->bucket_bytes;
+    }
     FT_TRY(ft_optimizer_create(&model->optimizer, options->optimizer, &model->parameters, error));
     model->totals = ft_arena_take(&model->arena, FT_WORKSPACE, sizeof *model->totals);
     for (int side = 0; side < FT_SIDES; side++) {
@@ -104,9 +108,18 @@ void ft_model_evaluate(ft_model *model, const ft_batch *batch, float label_smoot
     run_pass(model, batch, label_smoothing, NULL);
 }
 
+static void sum_over_ranks(ft_model *model) {
+    ft_start_sum(&model->parameters.reducer, &(ft_all_reduce){&model->totals->loss, true, 1});
+    ft_await_sums(&model->parameters.reducer);
+}
+
+void ft_model_finish_evaluation(ft_model *model) {
+    sum_over_ranks(model);
+}
+
 void ft_model_begin_update(ft_model *model) {
     ft_model_clear_totals(model);
-    ft_gradients_begin(&model->parameters, &model->totals->gradient_squares);
+    ft_gradients_begin(&model->parameters);
 }
 
 void ft_model_train(ft_model *model, const ft_batch *batch, float label_smoothing,
@@ -115,8 +128,19 @@ void ft_model_train(ft_model *model, const ft_batch *batch, float label_smoothin
     run_pass(model, batch, label_smoothing, options);
 }
 
+/* Sizes the scratch for work on the parameters alone. */
+static const ft_batch smallest = {.size = {1, {1, 1}, {1, 1}}, .rows = {1, 1}};
+
+void ft_model_finish_gradients(ft_model *model) {
+    ft_complete_gradients(&model->parameters);
+    sum_over_ranks(model);
+    void *scratch = take_scratch(model, &smallest);
+    FT_CALL(model->arena.runtime, sum_squares, model->parameters.gradients, model->layout->elements,
+            &model->totals->gradient_squares);
+    ft_arena_release(&model->arena, scratch);
+}
+
 void ft_model_apply_update(ft_model *model, const ft_optimizer_step *step) {
-    static const ft_batch smallest = {.size = {1, {1, 1}, {1, 1}}, .rows = {1, 1}};
     ft_runtime_begin_phase(model->arena.runtime, "optimizer");
     void *scratch = take_scratch(model, &smallest);
     ft_optimizer_apply(&model->optimizer, &model->parameters, step);

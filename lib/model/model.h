@@ -1,7 +1,8 @@
 /* A model on a device, and everything that can be done to it there.
  *
  *     ft_model_begin_update
- *     ft_model_train          for each micro-batch
+ *     ft_model_train          for each micro-batch, if this rank has any
+ *     ft_model_finish_gradients
  *     ft_model_apply_update   once `totals` have been read and found finite
  *     ft_model_end_update
  *
@@ -15,7 +16,7 @@
 
 typedef struct {
     double loss;             /* summed over tokens */
-    double gradient_squares; /* complete after the update's last micro-batch */
+    double gradient_squares; /* once the gradients are finished */
 } ft_totals;
 
 /* Points in a training pass at which the planner reads the arena and the meter. */
@@ -44,6 +45,7 @@ typedef struct {
     ft_positions positions[FT_SIDES];
     int32_t *position_words[FT_SIDES]; /* on the device */
     struct ft_saved *saved;            /* [chain_length], during a pass */
+    uint64_t fingerprint; /* of the weights that it started from; taken only among ranks */
 } ft_model;
 
 typedef struct {
@@ -51,6 +53,8 @@ typedef struct {
     ft_optimizer_kind optimizer;
     size_t arena_bytes;
     bool check_arena;
+    bool among_ranks; /* the device is connected, and gradients and losses are summed over all */
+    size_t bucket_bytes;
 } ft_model_options;
 
 /* Takes the arena. The model must not move, and needs ft_model_load or ft_model_initialize. */
@@ -61,11 +65,15 @@ void ft_model_destroy(ft_model *model);
 
 void ft_model_clear_totals(ft_model *model);
 void ft_model_evaluate(ft_model *model, const ft_batch *batch, float label_smoothing);
+/* After the last micro-batch: makes the totals those of all ranks. */
+void ft_model_finish_evaluation(ft_model *model);
 
 /* Clears the totals too. */
 void ft_model_begin_update(ft_model *model);
 void ft_model_train(ft_model *model, const ft_batch *batch, float label_smoothing,
                     const ft_training_options *options);
+/* Makes the gradients and the totals those of all ranks. */
+void ft_model_finish_gradients(ft_model *model);
 void ft_model_apply_update(ft_model *model, const ft_optimizer_step *step);
 void ft_model_end_update(ft_model *model);
 

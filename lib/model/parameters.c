@@ -2,10 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/units.h"
-
-#define BUCKET_BYTES (25 * FT_MIB)
-
 static void *take_zeros(const ft_parameters *parameters, ft_use use, ft_dtype type) {
     const size_t bytes = (size_t)parameters->layout->elements * ft_dtype_bytes(type);
     void *data = ft_arena_take(parameters->arena, use, bytes);
@@ -28,6 +24,7 @@ ft_status ft_parameters_create(ft_parameters *parameters, const ft_layout *layou
 }
 
 void ft_parameters_destroy(ft_parameters *parameters) {
+    ft_reducer_destroy(&parameters->reducer);
     free(parameters->contributions);
     *parameters = (ft_parameters){0};
 }
@@ -99,9 +96,8 @@ void ft_return_weights(ft_parameters *parameters, const ft_layer_view *weights) 
     }
 }
 
-void ft_gradients_begin(ft_parameters *parameters, double *gradient_squares) {
+void ft_gradients_begin(ft_parameters *parameters) {
     parameters->gradients = take_zeros(parameters, FT_GRADIENTS, FT_F32);
-    parameters->gradient_squares = gradient_squares;
     parameters->last_pass = false;
     parameters->complete_layers = 0;
     parameters->bucket_begin = 0;
@@ -121,23 +117,29 @@ ft_layer_view ft_borrow_gradients(ft_parameters *parameters, const ft_layer *lay
     return view_fp32(layer, parameters->gradients);
 }
 
-/* Everything that happens to gradients between their last contribution and the optimizer. */
-static void finish_bucket(ft_parameters *parameters, int64_t end) {
-    FT_CALL(parameters->arena->runtime, sum_squares,
-            parameters->gradients + parameters->bucket_begin, end - parameters->bucket_begin,
-            parameters->gradient_squares);
-    parameters->bucket_begin = end;
+/* Buckets depend on the layout alone, so all ranks send the same ones whatever their data. */
+static void complete_next_layer(ft_parameters *parameters) {
+    const int64_t end = parameters->layout->layers[parameters->complete_layers++].end;
+    const ft_all_reduce bucket = {.values = parameters->gradients + parameters->bucket_begin,
+                                  .count = end - parameters->bucket_begin};
+    /* The last layer is the embedding, which is large and late: nothing waits to go with it. */
+    const bool is_at_end = parameters->complete_layers >= parameters->layout->layer_count - 1;
+    if ((size_t)bucket.count * sizeof(float) >= parameters->bucket_bytes || is_at_end) {
+        ft_start_sum(&parameters->reducer, &bucket);
+        parameters->bucket_begin = end;
+    }
 }
 
 void ft_return_gradients(ft_parameters *parameters, const ft_layer *layer) {
-    if (!parameters->last_pass ||
-        ++parameters->contributions[layer->index] < layer->contributions) {
-        return;
+    if (parameters->last_pass &&
+        ++parameters->contributions[layer->index] == layer->contributions) {
+        FT_ASSERT(layer->index == parameters->complete_layers);
+        complete_next_layer(parameters);
     }
-    FT_ASSERT(layer->index == parameters->complete_layers);
-    parameters->complete_layers++;
-    const size_t waiting = (size_t)(layer->end - parameters->bucket_begin) * sizeof(float);
-    if (waiting >= BUCKET_BYTES || layer->end == parameters->layout->elements) {
-        finish_bucket(parameters, layer->end);
+}
+
+void ft_complete_gradients(ft_parameters *parameters) {
+    while (parameters->complete_layers < parameters->layout->layer_count) {
+        complete_next_layer(parameters);
     }
 }

@@ -7,6 +7,7 @@
 
 #include "device/arena.h"
 #include "model/layout.h"
+#include "model/reducer.h"
 
 typedef enum {
     FT_FP32,
@@ -28,10 +29,11 @@ typedef struct {
     ft_precision precision;
     float *weights;
     void *standing_copy;
+    ft_reducer reducer;
+    size_t bucket_bytes; /* a bucket leaves once it has as many */
 
     /* During an update */
     float *gradients;
-    double *gradient_squares; /* on the device: their sum, over the buckets that are complete */
     bool last_pass;
     int *contributions;   /* [layers]: made so far in the last pass */
     int complete_layers;  /* always a prefix of the layout */
@@ -54,12 +56,15 @@ ft_layer_view ft_borrow_weights(ft_parameters *parameters, const ft_layer *layer
 void ft_return_weights(ft_parameters *parameters, const ft_layer_view *weights);
 
 /* Gradients exist only during an update, and start at zero. */
-void ft_gradients_begin(ft_parameters *parameters, double *gradient_squares);
+void ft_gradients_begin(ft_parameters *parameters);
 void ft_gradients_end(ft_parameters *parameters);
 
 /* To add to. In the update's last pass, handing back a layer's last contribution completes it,
  * and complete layers leave a bucket at a time. */
 ft_layer_view ft_borrow_gradients(ft_parameters *parameters, const ft_layer *layer);
 void ft_return_gradients(ft_parameters *parameters, const ft_layer *layer);
+
+/* Completes the layers that are not: all of them, on a rank that had no examples. */
+void ft_complete_gradients(ft_parameters *parameters);
 
 #endif

@@ -68,6 +68,7 @@ static void run_update(dry_run *run, const ft_batch_size *size, const ft_segment
                                          .observer = run};
     ft_model_begin_update(&run->model);
     ft_model_train(&run->model, &batch, 0, &options);
+    ft_model_finish_gradients(&run->model);
     ft_model_apply_update(&run->model, &(ft_optimizer_step){.step = 1});
     ft_model_end_update(&run->model);
 }

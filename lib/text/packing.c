@@ -1,5 +1,5 @@
-/* Longest first, each to the emptiest micro-batch that has room: the classic rule for balancing,
- * chosen over exact bin packing because one pass more or less costs little. */
+/* Longest first, each to the emptiest rank or micro-batch with room: the classic rule for
+ * balancing, chosen over exact bin packing because one pass more or less costs little. */
 #include "text/packing.h"
 
 #include <stdlib.h>
@@ -12,12 +12,15 @@ typedef struct ft_card {
     int32_t batch;
 } card;
 
-ft_status ft_deal_create(ft_deal *deal, int32_t max_examples, ft_error *error) {
+ft_status ft_deal_create(ft_deal *deal, int32_t max_examples, int32_t rank, int32_t ranks,
+                         ft_error *error) {
     const size_t count = (size_t)max_examples;
     *deal = (ft_deal){
         .members = calloc(count, sizeof *deal->members),
         .starts = calloc(count + 1, sizeof *deal->starts),
         .max_examples = max_examples,
+        .rank = rank,
+        .ranks = ranks,
         .cards = calloc(count, sizeof *deal->cards),
         .loads = calloc(count, sizeof *deal->loads),
     };
@@ -90,6 +93,33 @@ static void place_card(ft_deal *deal, card *example, const ft_batch_size *capaci
     load->tokens[FT_TARGET] += example->tokens[FT_TARGET];
 }
 
+/* Places the first `count` cards in `batches` piles, or more if those have no room. */
+static void place_cards(ft_deal *deal, int32_t count, int32_t batches,
+                        const ft_batch_size *capacity) {
+    deal->batches = batches;
+    for (int32_t i = 0; i < count; i++) {
+        deal->loads[i] = (ft_batch_size){0};
+    }
+    for (int32_t i = 0; i < count; i++) {
+        place_card(deal, &deal->cards[i], capacity);
+    }
+}
+
+/* Moves this rank's cards to the front, and counts them. No rank gets more than an even share of
+ * the examples, which is what its micro-batches are sized for. */
+static int32_t keep_own_hand(ft_deal *deal, int32_t count) {
+    const ft_batch_size hand = {.sequences = (int32_t)ft_ceil_divide(count, deal->ranks),
+                                .tokens = {INT32_MAX, INT32_MAX}};
+    place_cards(deal, count, (int32_t)ft_min(deal->ranks, count), &hand);
+    int32_t kept = 0;
+    for (int32_t i = 0; i < count; i++) {
+        if (deal->cards[i].batch == deal->rank) {
+            deal->cards[kept++] = deal->cards[i];
+        }
+    }
+    return kept;
+}
+
 void ft_deal_examples(ft_deal *deal, const ft_dataset *dataset, const size_t *rows, int32_t count,
                       const ft_batch_size *capacity) {
     FT_ASSERT(count > 0 && count <= deal->max_examples);
@@ -97,17 +127,20 @@ void ft_deal_examples(ft_deal *deal, const ft_dataset *dataset, const size_t *ro
         deal->cards[i] = (card){.member = {rows[i], i},
                                 .tokens = {ft_sequence_length(&dataset->source, rows[i]),
                                            ft_sequence_length(&dataset->target, rows[i])}};
-        deal->loads[i] = (ft_batch_size){0};
     }
     qsort(deal->cards, (size_t)count, sizeof *deal->cards, by_falling_cost);
-    deal->batches = fewest_batches(deal->cards, count, capacity);
-    for (int32_t i = 0; i < count; i++) {
-        place_card(deal, &deal->cards[i], capacity);
+    if (deal->ranks > 1) {
+        count = keep_own_hand(deal, count);
     }
+    place_cards(deal, count, fewest_batches(deal->cards, count, capacity), capacity);
 
     qsort(deal->cards, (size_t)count, sizeof *deal->cards, by_batch);
     for (int32_t i = 0; i < count; i++) {
         deal->members[i] = deal->cards[i].member;
         deal->starts[deal->cards[i].batch + 1] = i + 1;
     }
+}
+
+double ft_deal_share(const ft_deal *deal, int32_t batches) {
+    return (double)deal->starts[batches] / deal->starts[deal->batches];
 }

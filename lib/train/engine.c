@@ -6,8 +6,10 @@
 
 #include "base/numbers.h"
 #include "base/random.h"
+#include "base/units.h"
 #include "model/export.h"
 #include "model/import.h"
+#include "train/agreement.h"
 
 enum { EVALUATION_WINDOW = 1024 }; /* rows dealt at a time */
 
@@ -19,12 +21,11 @@ static ft_status fit(ft_engine *engine, ft_error *error) {
 
 ft_status ft_engine_open(ft_engine *engine, ft_job *job, ft_error *error) {
     *engine = (ft_engine){.job = job};
-    if (ft_job_ranks(job) > 1) {
-        return FT_FAIL(
-            error, FT_BAD_INPUT,
-            "only `plan` takes nproc_per_node above 1; leave it out to run on one device");
+    if (ft_job_ranks(job) != ft_group_seat(job->group).ranks) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "this command runs on one device; leave out nproc_per_node and nnodes");
     }
-    FT_TRY(ft_hardware_open(&engine->hardware, job->config, job->log, error));
+    FT_TRY(ft_hardware_open(&engine->hardware, job->config, job->group, job->log, error));
     return fit(engine, error);
 }
 
@@ -33,28 +34,42 @@ static bool arena_checks_wanted(void) {
     return setting != NULL && *setting != '\0' && strcmp(setting, "0") != 0;
 }
 
-ft_status ft_engine_start(ft_engine *engine, ft_error *error) {
+static ft_status fill_weights(ft_engine *engine, ft_error *error) {
     const ft_job *job = engine->job;
-    const ft_runtime *runtime = &engine->hardware.runtime;
-    const ft_plan *plan = &engine->fitting.plan;
-    const int64_t update_rows =
-        ft_min(ft_job_global_batch_size(job), (int64_t)job->sets[FT_TRAINING_SET].rows);
-    FT_TRY(ft_deal_create(&engine->deal, (int32_t)ft_max(update_rows, EVALUATION_WINDOW), error));
-    FT_TRY(fit(engine, error)); /* again: the weights' headers may have corrected the layout */
-    FT_TRY(ft_staging_create(&engine->staging, runtime, engine->fitting.staging_bytes, error));
-    FT_TRY(ft_fitting_settle(&engine->fitting, error));
-
-    const ft_model_options options = {.precision = plan->precision,
-                                      .optimizer = engine->fitting.request.workload.optimizer,
-                                      .arena_bytes = plan->arena.total,
-                                      .check_arena = arena_checks_wanted()};
-    FT_TRY(ft_model_create(&engine->model, &job->layout, runtime, &options, error));
     if (job->weights != NULL) {
         return ft_model_load(&engine->model, &engine->staging, job->weights, job->stored_vocabulary,
                              error);
     }
     return ft_model_initialize(&engine->model, &engine->staging,
                                ft_random((uint64_t)job->config->seed, FT_RANDOM_WEIGHTS), error);
+}
+
+ft_status ft_engine_start(ft_engine *engine, ft_error *error) {
+    const ft_job *job = engine->job;
+    const ft_runtime *runtime = &engine->hardware.runtime;
+    const ft_plan *plan = &engine->fitting.plan;
+    const ft_seat seat = ft_group_seat(job->group);
+    const int64_t update_rows =
+        ft_min(ft_job_global_batch_size(job), (int64_t)job->sets[FT_TRAINING_SET].rows);
+    FT_TRY(ft_deal_create(&engine->deal, (int32_t)ft_max(update_rows, EVALUATION_WINDOW), seat.rank,
+                          seat.ranks, error));
+    FT_TRY(fit(engine, error)); /* again: the weights' headers may have corrected the layout */
+    FT_TRY(ft_staging_create(&engine->staging, runtime, engine->fitting.staging_bytes, error));
+    FT_TRY(ft_fitting_settle(&engine->fitting, error));
+    FT_TRY(ft_agree_on_plan(&engine->fitting, error));
+    engine->planned_bytes = plan->planned_bytes;
+    FT_TRY(ft_group_largest(job->group, &engine->planned_bytes, error));
+
+    const ft_model_options options = {
+        .precision = plan->precision,
+        .optimizer = engine->fitting.request.workload.optimizer,
+        .arena_bytes = plan->arena.total,
+        .check_arena = arena_checks_wanted(),
+        .among_ranks = seat.ranks > 1,
+        .bucket_bytes = (size_t)fmin(job->config->ddp_bucket_cap_mb * FT_MIB, 0x1p62)};
+    FT_TRY(ft_model_create(&engine->model, &job->layout, runtime, &options, error));
+    FT_TRY(fill_weights(engine, error));
+    return ft_agree_on_weights(job, engine->model.fingerprint, error);
 }
 
 void ft_engine_close(ft_engine *engine) {
@@ -72,6 +87,8 @@ static ft_status pack(ft_engine *engine, ft_set set, int32_t index, uint64_t dro
     const ft_deal *deal = &engine->deal;
     const ft_batch_member *members = deal->members + deal->starts[index];
     const int32_t count = deal->starts[index + 1] - deal->starts[index];
+    FT_TRY(ft_group_report(engine->job->group, set == FT_TRAINING_SET ? FT_TRAINING : FT_EVALUATING,
+                           error));
     *batch =
         ft_batch_outline(ft_batch_size_of(dataset, members, count), &engine->hardware.info.traits);
     void *words = NULL;
@@ -127,8 +144,10 @@ static ft_status compute_gradients(ft_engine *engine, int64_t step, const size_t
         options.last = index + 1 == engine->deal.batches;
         ft_model_train(&engine->model, &batch, (float)job->config->label_smoothing_factor,
                        &options);
-        tell(watcher, (double)engine->deal.starts[index + 1] / count);
+        tell(watcher, ft_deal_share(&engine->deal, index + 1));
     }
+    FT_TRY(ft_group_report(job->group, FT_WAITING, error));
+    ft_model_finish_gradients(&engine->model);
     return read_totals(engine, target_tokens, outcome, error);
 }
 
@@ -149,8 +168,10 @@ ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, 
     const ft_config *config = engine->job->config;
     ft_model_begin_update(&engine->model);
     FT_TRY(compute_gradients(engine, step, rows, count, watcher, outcome, error));
+    FT_TRY(ft_group_report(engine->job->group, FT_TRAINING, error));
     FT_TRY(require_finite(outcome, step, error));
-    if (step == 1 && config->gradients_file != NULL) {
+    if (step == 1 && config->gradients_file != NULL && ft_job_writes(engine->job)) {
+        FT_TRY(ft_group_report(engine->job->group, FT_SAVING, error));
         FT_TRY(ft_model_save_gradients(&engine->model, &engine->staging, config->gradients_file,
                                        error));
     }
@@ -188,13 +209,17 @@ ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_ou
             ft_batch batch;
             FT_TRY(pack(engine, FT_EVALUATION_SET, index, 0, &batch, error));
             ft_model_evaluate(&engine->model, &batch, smoothing);
-            tell(watcher, ((double)first + engine->deal.starts[index + 1]) / (double)dataset->rows);
+            const double done = (double)count * ft_deal_share(&engine->deal, index + 1);
+            tell(watcher, ((double)first + done) / (double)dataset->rows);
         }
         outcome->micro_batches += engine->deal.batches;
     }
+    FT_TRY(ft_group_report(engine->job->group, FT_WAITING, error));
+    ft_model_finish_evaluation(&engine->model);
     return read_totals(engine, (int64_t)dataset->target.total, outcome, error);
 }
 
-size_t ft_engine_peak_bytes(const ft_engine *engine) {
-    return ft_runtime_memory(&engine->hardware.runtime).peak_used_bytes;
+ft_status ft_engine_measure_peak(ft_engine *engine, ft_error *error) {
+    engine->peak_bytes = ft_runtime_memory(&engine->hardware.runtime).peak_used_bytes;
+    return ft_group_largest(engine->job->group, &engine->peak_bytes, error);
 }

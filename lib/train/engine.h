@@ -23,13 +23,14 @@ typedef struct {
     ft_staging staging;
     ft_deal deal;
     ft_model model;
+    size_t planned_bytes, peak_bytes; /* the largest over the ranks */
 } ft_engine;
 
 typedef struct {
-    double loss;          /* the mean over target tokens */
-    double gradient_norm; /* before clipping */
-    int64_t tokens;       /* source and target */
-    int32_t micro_batches;
+    double loss;           /* the mean over target tokens */
+    double gradient_norm;  /* before clipping */
+    int64_t tokens;        /* source and target */
+    int32_t micro_batches; /* on this rank */
 } ft_outcome;
 
 /* Opens the device and finds out whether the job, with its data loaded, fits. */
@@ -48,7 +49,8 @@ ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, 
 ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_outcome *outcome,
                              ft_error *error);
 
-/* The most that the process has held on the device, as the system or the driver saw it. */
-size_t ft_engine_peak_bytes(const ft_engine *engine);
+/* Sets peak_bytes: the most that a rank has held on its device, as the system or the driver saw it.
+ */
+ft_status ft_engine_measure_peak(ft_engine *engine, ft_error *error);
 
 #endif

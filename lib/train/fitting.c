@@ -96,12 +96,15 @@ static size_t estimate_runtime(const ft_fitting *fitting) {
 
 /* A process's resident memory varies a little from run to run. Holding to the estimate unless it
  * proves too low keeps the schedule, and so the bytes of the result, the same. */
-static size_t measure_runtime(const ft_fitting *fitting) {
-    const bool is_host = fitting->hardware->info.traits.is_host;
-    const size_t held = ft_runtime_memory(&fitting->hardware->runtime).used_bytes +
+static ft_status measure_runtime(const ft_fitting *fitting, size_t *bytes, ft_error *error) {
+    const ft_hardware *hardware = fitting->hardware;
+    const bool is_host = hardware->info.traits.is_host;
+    const size_t used = ft_runtime_memory(&hardware->runtime).used_bytes;
+    const size_t held = ft_excess(used, hardware->communication_bytes) +
                         (is_host ? HOST_HEADROOM_BYTES : GPU_HEADROOM_BYTES);
     const size_t measured = (size_t)ft_round_up((int64_t)held, FT_MIB);
-    return is_host ? ft_max_size(measured, estimate_runtime(fitting)) : measured;
+    *bytes = is_host ? ft_max_size(measured, estimate_runtime(fitting)) : measured;
+    return ft_group_largest(fitting->job->group, bytes, error);
 }
 
 static ft_plan_request basic_request(const ft_job *job, const ft_hardware *hardware) {
@@ -118,7 +121,7 @@ static ft_plan_request basic_request(const ft_job *job, const ft_hardware *hardw
         .recompute = recompute[config->gradient_checkpointing],
         .segment_blocks = config->checkpoint_segment_layers,
         .budget = hardware->budget,
-        .communication_bytes = ft_job_ranks(job) > 1 ? hardware->info.traits.collective_bytes : 0,
+        .communication_bytes = hardware->communication_bytes,
     };
 }
 
@@ -148,6 +151,11 @@ ft_status ft_fitting_verdict(const ft_fitting *fitting, ft_error *error) {
         return FT_OK;
     }
     const ft_status status = ft_explain_misfit(&fitting->request, &fitting->plan, error);
+    if (status == FT_DOES_NOT_FIT && fitting->hardware->tightest_rank >= 0) {
+        ft_append(error->message, sizeof error->message,
+                  "\nAll ranks plan for the GPU with the least free memory, which is rank %d's.",
+                  fitting->hardware->tightest_rank);
+    }
     if (status == FT_DOES_NOT_FIT && fitting->hardware->occupants[0] != '\0') {
         ft_append(error->message, sizeof error->message,
                   "\nOther processes hold memory on this GPU; stopping them may be enough: %s",
@@ -157,7 +165,7 @@ ft_status ft_fitting_verdict(const ft_fitting *fitting, ft_error *error) {
 }
 
 ft_status ft_fitting_check(ft_fitting *fitting, ft_error *error) {
-    fitting->request.runtime_bytes = measure_runtime(fitting);
+    FT_TRY(measure_runtime(fitting, &fitting->request.runtime_bytes, error));
     FT_TRY(ft_make_plan(&fitting->request, &fitting->plan, error));
     return ft_fitting_verdict(fitting, error);
 }
@@ -176,7 +184,7 @@ ft_status ft_fitting_settle(ft_fitting *fitting, ft_error *error) {
     }
 
     fitting->runtime_measured = true;
-    warmed.runtime_bytes = measure_runtime(fitting);
+    FT_TRY(measure_runtime(fitting, &warmed.runtime_bytes, error));
     if (warmed.runtime_bytes != fitting->request.runtime_bytes) {
         fitting->request.runtime_bytes = warmed.runtime_bytes;
         FT_TRY(ft_make_plan(&warmed, &fitting->plan, error));

@@ -1,6 +1,7 @@
 #include "train/hardware.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/log.h"
 #include "base/numbers.h"
@@ -10,9 +11,9 @@
 enum { ASSUMED_CUDA_ARCH = 80 };
 
 /* Leaves the runtime closed, with FT_OK and the reason in `error`, on a machine without a GPU. */
-static ft_status open_gpu_if_present(ft_hardware *hardware, const ft_config *config,
+static ft_status open_gpu_if_present(ft_hardware *hardware, const ft_config *config, int ordinal,
                                      ft_error *error) {
-    const ft_device_options options = {.tf32 = config->tf32 == FT_SWITCH_ON};
+    const ft_device_options options = {.ordinal = ordinal, .tf32 = config->tf32 == FT_SWITCH_ON};
     bool absent = false;
     const ft_status status = ft_runtime_open_cuda(&hardware->runtime, &options, &absent, error);
     if (status != FT_OK && !absent) {
@@ -22,26 +23,32 @@ static ft_status open_gpu_if_present(ft_hardware *hardware, const ft_config *con
     return FT_OK;
 }
 
+/* Ranks divide the processors that they share, unless the user has given each a number. */
+static ft_status open_cpu(ft_hardware *hardware, int sharers, ft_error *error) {
+    const bool is_chosen = getenv("OMP_NUM_THREADS") != NULL;
+    const int64_t threads = is_chosen ? 0 : ft_max(1, ft_cpu_traits(0).threads / sharers);
+    return ft_runtime_open_cpu(&hardware->runtime, (int32_t)threads, error);
+}
+
 static bool is_open(const ft_hardware *hardware) {
     return hardware->runtime.backend != NULL;
 }
 
 /* What the process holds there already counts as its own. */
-static size_t measure_available(ft_hardware *hardware, const ft_config *config) {
+static size_t measure_available(ft_hardware *hardware, int host_ranks) {
     const ft_device_memory memory = ft_runtime_memory(&hardware->runtime);
     const size_t available = memory.free_bytes + memory.used_bytes;
     hardware->info = hardware->runtime.info;
     snprintf(hardware->occupants, sizeof hardware->occupants, "%s", memory.occupants);
-    return hardware->info.traits.is_host ? available / (size_t)ft_max(1, config->nproc_per_node)
-                                         : available;
+    return hardware->info.traits.is_host ? available / (size_t)host_ranks : available;
 }
 
 /* 0 if the config sets no limit. */
-static size_t stated_budget(const ft_hardware *hardware, const ft_config *config) {
+static size_t stated_budget(const ft_hardware *hardware, const ft_config *config, int host_ranks) {
     if (!hardware->info.traits.is_host || config->host_memory == 0) {
         return config->device_memory;
     }
-    const size_t share = config->host_memory / (size_t)ft_max(1, config->nproc_per_node);
+    const size_t share = config->host_memory / (size_t)host_ranks;
     return config->device_memory > 0 ? ft_min_size(config->device_memory, share) : share;
 }
 
@@ -55,11 +62,48 @@ static void choose_precision(ft_hardware *hardware, const ft_config *config, con
     }
 }
 
-ft_status ft_hardware_open(ft_hardware *hardware, const ft_config *config, const ft_log *log,
-                           ft_error *error) {
-    *hardware = (ft_hardware){0};
+/* A process's resident memory is too unsteady to show what connecting takes; a GPU's shows it. */
+static ft_status connect_ranks(ft_hardware *hardware, ft_group *group, ft_error *error) {
+    const ft_runtime *runtime = &hardware->runtime;
+    const size_t before = ft_runtime_memory(runtime).used_bytes;
+    FT_TRY(ft_group_connect(group, runtime, error));
+    hardware->communication_bytes = runtime->info.traits.is_host
+                                        ? runtime->info.traits.collective_bytes
+                                        : ft_excess(ft_runtime_memory(runtime).used_bytes, before);
+    return ft_group_largest(group, &hardware->communication_bytes, error);
+}
+
+/* Ranks that plan for the same hardware arrive at the same plan. */
+static ft_status level_with_ranks(ft_hardware *hardware, ft_group *group, ft_error *error) {
+    const int ranks = ft_group_seat(group).ranks;
+    ft_hardware *all = calloc((size_t)ranks, sizeof *all); /* their pointers mean nothing here */
+    if (all == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    const ft_status status = ft_group_exchange(group, hardware, sizeof *hardware, all, error);
+    ft_traits *traits = &hardware->info.traits;
+    int tightest = 0;
+    for (int rank = 0; rank < ranks && status == FT_OK; rank++) {
+        const ft_traits *other = &all[rank].info.traits;
+        traits->has_bf16 &= other->has_bf16;
+        traits->half_speed_rows = (int32_t)ft_min(traits->half_speed_rows, other->half_speed_rows);
+        tightest = all[rank].budget < all[tightest].budget ? rank : tightest;
+        if (all[rank].budget != all[0].budget && !traits->is_host) {
+            hardware->tightest_rank = tightest;
+        }
+    }
+    hardware->budget = all[tightest].budget;
+    snprintf(hardware->occupants, sizeof hardware->occupants, "%s", all[tightest].occupants);
+    free(all);
+    return status;
+}
+
+ft_status ft_hardware_open(ft_hardware *hardware, const ft_config *config, ft_group *group,
+                           const ft_log *log, ft_error *error) {
+    const ft_seat seat = ft_group_seat(group);
+    *hardware = (ft_hardware){.tightest_rank = -1};
     if (config->device != FT_USE_CPU) {
-        FT_TRY(open_gpu_if_present(hardware, config, error));
+        FT_TRY(open_gpu_if_present(hardware, config, seat.local_rank, error));
     }
     if (!is_open(hardware)) {
         if (config->device == FT_USE_CUDA) {
@@ -67,11 +111,14 @@ ft_status ft_hardware_open(ft_hardware *hardware, const ft_config *config, const
                                    "without one)");
             return FT_FAILED;
         }
-        FT_TRY(ft_runtime_open_cpu(&hardware->runtime, error));
+        FT_TRY(open_cpu(hardware, seat.core_ranks, error));
+    }
+    if (group != NULL) {
+        FT_TRY(connect_ranks(hardware, group, error));
     }
 
-    const size_t available = measure_available(hardware, config);
-    const size_t stated = stated_budget(hardware, config);
+    const size_t available = measure_available(hardware, seat.machine_ranks);
+    const size_t stated = stated_budget(hardware, config, seat.machine_ranks);
     if (stated > available) {
         FT_WARN(log, "the config allows %s of memory, but only %s is free; planning for that",
                 ft_bytes_label(stated).text, ft_bytes_label(available).text);
@@ -80,24 +127,26 @@ ft_status ft_hardware_open(ft_hardware *hardware, const ft_config *config, const
         FT_WARN(log, "cuda_arch is for `plan` only; this runs on %s", hardware->info.name);
     }
     hardware->budget = stated > 0 ? ft_min_size(stated, available) : available;
+    FT_TRY(level_with_ranks(hardware, group, error));
     choose_precision(hardware, config, log);
     return FT_OK;
 }
 
 ft_status ft_hardware_describe(ft_hardware *hardware, const ft_config *config, const ft_log *log,
                                ft_error *error) {
-    *hardware = (ft_hardware){0};
+    const int host_ranks = (int)ft_max(1, config->nproc_per_node);
+    *hardware = (ft_hardware){.tightest_rank = -1};
     const bool gpu_named =
         config->device == FT_USE_CUDA || (config->device != FT_USE_CPU && config->cuda_arch != 0);
     const bool gpu_described = gpu_named && config->cuda_arch != 0 && config->device_memory != 0;
     if (config->device != FT_USE_CPU && !gpu_described) {
-        const ft_status status = open_gpu_if_present(hardware, config, error);
+        const ft_status status = open_gpu_if_present(hardware, config, 0, error);
         if (status != FT_OK && !(gpu_named && config->device_memory != 0)) {
             return status;
         }
     }
     if (!is_open(hardware) && !gpu_named) {
-        FT_TRY(ft_runtime_open_cpu(&hardware->runtime, error));
+        FT_TRY(open_cpu(hardware, host_ranks, error));
     }
     if (!is_open(hardware) && config->device_memory == 0) {
         return FT_FAIL(error, FT_BAD_INPUT,
@@ -105,14 +154,17 @@ ft_status ft_hardware_describe(ft_hardware *hardware, const ft_config *config, c
                        "--device-memory 24GiB");
     }
 
-    const size_t available = is_open(hardware) ? measure_available(hardware, config) : 0;
+    const size_t available = is_open(hardware) ? measure_available(hardware, host_ranks) : 0;
     if (gpu_named && (config->cuda_arch != 0 || !is_open(hardware))) {
         const int arch = config->cuda_arch != 0 ? config->cuda_arch : ASSUMED_CUDA_ARCH;
         hardware->info.traits = ft_cuda_traits(arch);
         snprintf(hardware->info.name, sizeof hardware->info.name, "CUDA GPU (sm_%d)", arch);
     }
-    const size_t stated = stated_budget(hardware, config);
+    const size_t stated = stated_budget(hardware, config, host_ranks);
     hardware->budget = stated > 0 ? stated : available;
+    if (host_ranks > 1 || config->nnodes > 1) {
+        hardware->communication_bytes = hardware->info.traits.collective_bytes;
+    }
     choose_precision(hardware, config, log);
     return FT_OK;
 }

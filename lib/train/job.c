@@ -12,15 +12,28 @@ static ft_status open_source(const ft_job *job, const char *name, ft_source **so
     return ft_source_open(&options, job->log, source, error);
 }
 
+/* The first rank on each machine downloads, and the others then find the files in the cache. */
+static ft_status fetch_in_turn(const ft_job *job, ft_source *source, ft_model_part part,
+                               ft_path *location, ft_error *error) {
+    const bool goes_first = ft_group_seat(job->group).leads_machine;
+    if (!goes_first) {
+        FT_TRY(ft_group_barrier(job->group, error));
+    }
+    FT_TRY(ft_group_report(job->group, FT_DOWNLOADING, error));
+    FT_TRY(ft_source_fetch(source, part, location, error));
+    FT_TRY(ft_group_report(job->group, FT_PREPARING, error));
+    return goes_first ? ft_group_barrier(job->group, error) : FT_OK;
+}
+
 /* From `name` if one is given, and otherwise from the model. */
 static ft_status fetch(const ft_job *job, const char *name, ft_model_part part, ft_path *location,
                        ft_error *error) {
     if (name == NULL) {
-        return ft_source_fetch(job->model_source, part, location, error);
+        return fetch_in_turn(job, job->model_source, part, location, error);
     }
     ft_source *source = NULL;
     FT_TRY(open_source(job, name, &source, error));
-    const ft_status status = ft_source_fetch(source, part, location, error);
+    const ft_status status = fetch_in_turn(job, source, part, location, error);
     ft_source_close(source);
     return status;
 }
@@ -41,8 +54,10 @@ static ft_architecture stored_architecture(const ft_job *job) {
     return architecture;
 }
 
-ft_status ft_job_open(ft_job *job, const ft_config *config, const ft_log *log, ft_error *error) {
-    *job = (ft_job){.config = config, .log = log, .uses = {config->do_train, config->do_eval}};
+ft_status ft_job_open(ft_job *job, const ft_config *config, ft_group *group, const ft_log *log,
+                      ft_error *error) {
+    *job = (ft_job){
+        .config = config, .group = group, .log = log, .uses = {config->do_train, config->do_eval}};
     if (config->model_name_or_path != NULL) {
         FT_TRY(open_source(job, config->model_name_or_path, &job->model_source, error));
     }
@@ -137,7 +152,12 @@ double ft_job_dropout_rate(const ft_job *job) {
 }
 
 int ft_job_ranks(const ft_job *job) {
-    return (int)ft_max(1, job->config->nproc_per_node);
+    const int64_t asked_for = ft_max(1, job->config->nproc_per_node) * job->config->nnodes;
+    return job->group != NULL ? ft_group_seat(job->group).ranks : (int)ft_min(asked_for, INT32_MAX);
+}
+
+bool ft_job_writes(const ft_job *job) {
+    return ft_group_seat(job->group).rank == 0;
 }
 
 int64_t ft_job_global_batch_size(const ft_job *job) {

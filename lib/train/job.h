@@ -4,6 +4,7 @@
 #define FT_TRAIN_JOB_H
 
 #include "config/config.h"
+#include "dist/group.h"
 #include "model/layout.h"
 #include "weights/source.h"
 
@@ -11,6 +12,7 @@ typedef enum { FT_TRAINING_SET, FT_EVALUATION_SET, FT_SET_COUNT } ft_set;
 
 typedef struct {
     const ft_config *config;
+    ft_group *group;
     const ft_log *log;
     bool uses[FT_SET_COUNT];
 
@@ -25,7 +27,8 @@ typedef struct {
 } ft_job;
 
 /* Reads the model's config.json and nothing else. Close the job whatever the outcome. */
-ft_status ft_job_open(ft_job *job, const ft_config *config, const ft_log *log, ft_error *error);
+ft_status ft_job_open(ft_job *job, const ft_config *config, ft_group *group, const ft_log *log,
+                      ft_error *error);
 void ft_job_close(ft_job *job);
 
 ft_status ft_job_open_tokenizer(ft_job *job, ft_error *error);
@@ -38,7 +41,10 @@ ft_status ft_job_open_weights(ft_job *job, ft_error *error);
 
 const char *ft_job_model_name(const ft_job *job);
 double ft_job_dropout_rate(const ft_job *job);
+/* Those that run it; or without a group, those that the config asks for. */
 int ft_job_ranks(const ft_job *job);
+/* Whether this is the rank that writes files and results. */
+bool ft_job_writes(const ft_job *job);
 int64_t ft_job_global_batch_size(const ft_job *job);
 
 /* Host memory that the loaded data takes. */

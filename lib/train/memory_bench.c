@@ -48,7 +48,10 @@ static ft_status time_updates(ft_engine *engine, ft_memory_trial *trial, ft_erro
         trial->step_seconds = fmin(trial->step_seconds, ft_now() - started);
     }
     free(rows);
-    trial->peak_bytes = ft_engine_peak_bytes(engine);
+    if (status == FT_OK) {
+        status = ft_engine_measure_peak(engine, error);
+    }
+    trial->peak_bytes = engine->peak_bytes;
     return status;
 }
 
@@ -171,7 +174,7 @@ ft_status ft_bench_memory(const ft_config *config, ft_format format, FILE *out, 
         return FT_OUT_OF_MEMORY(error);
     }
     ft_job job;
-    ft_status status = ft_job_open(&job, config, log, error);
+    ft_status status = ft_job_open(&job, config, NULL, log, error);
     if (status == FT_OK) {
         status = run_trials(&job, shared, error);
     }

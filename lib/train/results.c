@@ -12,8 +12,8 @@ static void add_training_fields(const ft_loop *loop, json_object *object) {
     ft_json_set_integer(object, "train_samples", (int64_t)engine->job->sets[FT_TRAINING_SET].rows);
     ft_json_set_number(object, "train_tokens_per_second",
                        (double)loop->tokens / loop->summary.seconds);
-    ft_json_set_integer(object, "planned_bytes", (int64_t)engine->fitting.plan.planned_bytes);
-    ft_json_set_integer(object, "peak_bytes", (int64_t)ft_engine_peak_bytes(engine));
+    ft_json_set_integer(object, "planned_bytes", (int64_t)engine->planned_bytes);
+    ft_json_set_integer(object, "peak_bytes", (int64_t)engine->peak_bytes);
 }
 
 static void add_evaluation_fields(const ft_loop *loop, json_object *object) {

@@ -66,7 +66,7 @@ static ft_status print_rows(ft_job *job, ft_set set, ft_format format, FILE *out
 ft_status ft_show_data(const ft_config *config, ft_split split, ft_format format, FILE *out,
                        const ft_log *log, ft_error *error) {
     ft_job job;
-    ft_status status = ft_job_open(&job, config, log, error);
+    ft_status status = ft_job_open(&job, config, NULL, log, error);
     if (status == FT_OK) {
         status = print_rows(&job, split == FT_SPLIT_TRAIN ? FT_TRAINING_SET : FT_EVALUATION_SET,
                             format, out, error);

@@ -1,6 +1,7 @@
 /* `plan`: memory and schedule, without reading a weight. */
 #include "base/log.h"
 #include "base/units.h"
+#include "dist/probe.h"
 #include "train/describe.h"
 
 typedef struct {
@@ -190,10 +191,12 @@ static ft_status show(ft_job *job, ft_hardware *hardware, ft_fitting *fitting, f
 
 ft_status ft_show_plan(const ft_config *config, ft_format format, FILE *out, const ft_log *log,
                        ft_error *error) {
+    ft_config with_ranks = *config;
+    with_ranks.nproc_per_node = ft_count_workers(config);
     ft_job job;
     ft_hardware hardware = {0};
     ft_fitting fitting = {0};
-    ft_status status = ft_job_open(&job, config, log, error);
+    ft_status status = ft_job_open(&job, &with_ranks, NULL, log, error);
     if (status == FT_OK) {
         status = show(&job, &hardware, &fitting, format, out, error);
     }

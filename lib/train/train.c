@@ -2,6 +2,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "dist/ranks.h"
+#include "train/agreement.h"
 #include "train/describe.h"
 #include "train/output.h"
 #include "train/results.h"
@@ -27,8 +29,13 @@ static void announce(const ft_loop *loop) {
     FT_INFO(job->log, "Model      %s", ft_describe_model(job).text);
     FT_INFO(job->log, "Data       %s", ft_describe_data(job).text);
     FT_INFO(job->log, "Device     %s", ft_describe_device(fitting).text);
+    if (job->group != NULL) {
+        ft_sentence ranks = {0};
+        ft_group_describe(job->group, ranks.text, sizeof ranks.text);
+        FT_INFO(job->log, "Ranks      %s", ranks.text);
+    }
     FT_INFO(job->log, "Memory     %s planned, of %s",
-            ft_bytes_label(fitting->plan.planned_bytes).text,
+            ft_bytes_label(loop->engine->planned_bytes).text,
             ft_bytes_label(fitting->request.budget).text);
     if (job->uses[FT_TRAINING_SET]) {
         FT_INFO(job->log, "Batch      %s, %lld update%s", ft_describe_batch(job).text,
@@ -49,14 +56,31 @@ static ft_status set_up(ft_loop *loop, ft_job *job, ft_error *error) {
             FT_TRY(ft_job_load_set(job, set, error));
         }
     }
+    FT_TRY(ft_agree_on_inputs(job, error));
     FT_TRY(ft_engine_open(loop->engine, job, error));
     if (training) {
         FT_TRY(ft_loop_prepare(loop, error));
     }
     FT_TRY(ft_job_open_weights(job, error));
-    const size_t saved_bytes = training ? (size_t)job->layout.elements * sizeof(float) : 0;
-    FT_TRY(ft_prepare_output_folder(job->config, saved_bytes, error));
+    if (ft_job_writes(job)) {
+        const size_t saved_bytes = training ? (size_t)job->layout.elements * sizeof(float) : 0;
+        FT_TRY(ft_prepare_output_folder(job->config, saved_bytes, error));
+    }
     return ft_engine_start(loop->engine, error);
+}
+
+/* The other ranks wait here, so that nothing they do can cut a save short. */
+static ft_status save(ft_loop *loop, bool with_model, FILE *out, ft_error *error) {
+    const ft_job *job = loop->engine->job;
+    FT_TRY(ft_group_report(job->group, FT_SAVING, error));
+    if (with_model && ft_job_writes(job)) {
+        FT_TRY(ft_save_model(loop->engine, error));
+    }
+    FT_TRY(ft_engine_measure_peak(loop->engine, error));
+    if (ft_job_writes(job)) {
+        FT_TRY(ft_write_results(loop, out, error));
+    }
+    return ft_group_barrier(job->group, error);
 }
 
 static ft_status work(ft_loop *loop, FILE *out, ft_error *error) {
@@ -65,33 +89,35 @@ static ft_status work(ft_loop *loop, FILE *out, ft_error *error) {
     if (job->uses[FT_TRAINING_SET]) {
         FT_TRY(ft_loop_run(loop, error));
         /* Before the last evaluation, so that no failure there can cost the training. */
-        FT_TRY(ft_save_model(loop->engine, error));
-        FT_TRY(ft_write_results(loop, NULL, error));
+        FT_TRY(save(loop, true, NULL, error));
         FT_INFO(job->log, "Saved the model to %s after %s; peak memory %s", job->config->output_dir,
                 ft_duration_label(loop->summary.seconds).text,
-                ft_bytes_label(ft_engine_peak_bytes(loop->engine)).text);
+                ft_bytes_label(loop->engine->peak_bytes).text);
     }
     if (job->uses[FT_EVALUATION_SET]) {
         FT_TRY(ft_loop_evaluate(loop, error));
     }
-    return ft_write_results(loop, out, error);
+    return save(loop, false, out, error);
 }
 
-ft_status ft_train(const ft_config *config, FILE *out, const ft_log *log, ft_error *error) {
-    FT_TRY(ft_config_require_data(config, error));
-    if (config->do_train) {
+static ft_status run(ft_loop *loop, ft_job *job, const ft_config *config, ft_group *group,
+                     FILE *out, const ft_log *log, ft_error *error) {
+    FT_TRY(ft_agree_on_settings(config, group, error));
+    if (config->do_train && ft_group_seat(group).rank == 0) {
         FT_TRY(ft_check_output_folder(config, error));
     }
-    ft_job job;
+    FT_TRY(ft_job_open(job, config, group, log, error));
+    FT_TRY(set_up(loop, job, error));
+    return work(loop, out, error);
+}
+
+static ft_status run_rank(const ft_config *config, ft_group *group, FILE *out, const ft_log *log,
+                          ft_error *error) {
+    ft_job job = {0};
     ft_engine engine = {0};
     ft_loop loop = {.engine = &engine};
-    ft_status status = ft_job_open(&job, config, log, error);
-    if (status == FT_OK) {
-        status = set_up(&loop, &job, error);
-    }
-    if (status == FT_OK) {
-        status = work(&loop, out, error);
-    }
+    const ft_status status =
+        ft_group_end(group, run(&loop, &job, config, group, out, log, error), error);
     ft_history_free(&loop.history);
     ft_order_destroy(&loop.order);
     ft_engine_close(&engine);
@@ -99,9 +125,16 @@ ft_status ft_train(const ft_config *config, FILE *out, const ft_log *log, ft_err
     return status;
 }
 
-ft_status ft_evaluate(const ft_config *config, FILE *out, const ft_log *log, ft_error *error) {
+ft_status ft_train(const ft_config *config, const ft_process *process, FILE *out, const ft_log *log,
+                   ft_error *error) {
+    FT_TRY(ft_config_require_data(config, error));
+    return ft_run_ranks(run_rank, config, process, out, log, error);
+}
+
+ft_status ft_evaluate(const ft_config *config, const ft_process *process, FILE *out,
+                      const ft_log *log, ft_error *error) {
     ft_config evaluation = *config;
     evaluation.do_train = false;
     evaluation.do_eval = true;
-    return ft_train(&evaluation, out, log, error);
+    return ft_train(&evaluation, process, out, log, error);
 }

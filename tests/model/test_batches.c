@@ -71,7 +71,7 @@ static void a_deal_places_each_example_once_within_the_capacity(void) {
     }
     ft_deal deal;
     ft_error error;
-    REQUIRE_OK(ft_deal_create(&deal, ROWS, &error), error);
+    REQUIRE_OK(ft_deal_create(&deal, ROWS, 0, 1, &error), error);
     for (uint64_t seed = 0; seed < 200; seed++) {
         dice draws = {seed, 0};
         draw_rows(&data, &draws);

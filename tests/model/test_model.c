@@ -15,6 +15,7 @@ static double run_with_dropout(test_model *run) {
         &run->model, &run->batch, 0.1F,
         &(ft_training_options){
             .segments = &none, .dropout_threshold = 20000, .token_weight = 1, .last = true});
+    ft_model_finish_gradients(&run->model);
     return read_test_totals(run).loss;
 }
 
@@ -50,7 +51,7 @@ static void gradients_with_dropout_are_those_of_the_loss(void) {
     ft_error error;
     test_model run;
     REQUIRE_OK(ft_layout_create(&layout, &architecture, &error), error);
-    REQUIRE_OK(ft_runtime_open_cpu(&runtime, &error), error);
+    REQUIRE_OK(ft_runtime_open_cpu(&runtime, 0, &error), error);
     create_test_model(&run, &layout, &runtime, &(ft_model_options){.arena_bytes = 16 * FT_MIB},
                       &size);
 

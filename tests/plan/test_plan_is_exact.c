@@ -56,6 +56,7 @@ static ft_totals run_case(const random_case *self, const ft_runtime *runtime,
         &run.model, &run.batch, 0,
         &(ft_training_options){
             .segments = segments, .dropout_threshold = 6554, .token_weight = 1, .last = true});
+    ft_model_finish_gradients(&run.model);
     const ft_totals totals = read_test_totals(&run);
     ft_model_apply_update(&run.model,
                           &(ft_optimizer_step){.step = 1, .gradient_scale = 1, .epsilon = 1});

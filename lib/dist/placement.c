@@ -1,0 +1,257 @@
+#include "dist/placement.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hash.h"
+#include "base/text.h"
+
+enum {
+    DEFAULT_PORT = 29500,
+    /* A SLURM step's port comes from here: below the ephemeral range, and the default. */
+    FIRST_STEP_PORT = 20000,
+    STEP_PORTS = 9000,
+};
+
+/* SLURM numbers its batch, external and interactive steps from here up. */
+#define FIRST_SPECIAL_STEP 0xfffffff0U
+
+typedef struct {
+    const char *name;
+    const char *rank, *ranks, *local_rank, *local_ranks;
+    const char *job[4]; /* together they tell one job from another */
+} launcher_variables;
+
+static const launcher_variables launchers[FT_NO_LAUNCHER] = {
+    [FT_OWN_LAUNCHER] = {"ft-seq2seq",
+                         "FT_RANK",
+                         "FT_WORLD_SIZE",
+                         "FT_LOCAL_RANK",
+                         "FT_LOCAL_WORLD_SIZE",
+                         {"FT_JOB"}},
+    [FT_TORCHRUN] = {"torchrun",
+                     "RANK",
+                     "WORLD_SIZE",
+                     "LOCAL_RANK",
+                     "LOCAL_WORLD_SIZE",
+                     {"MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}},
+    /* Open MPI 4's namespaces have only 16 bits that vary; the second variable is random. */
+    [FT_OPEN_MPI] = {"Open MPI",
+                     "OMPI_COMM_WORLD_RANK",
+                     "OMPI_COMM_WORLD_SIZE",
+                     "OMPI_COMM_WORLD_LOCAL_RANK",
+                     "OMPI_COMM_WORLD_LOCAL_SIZE",
+                     {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"}},
+    [FT_HYDRA] = {"Hydra", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", {NULL}},
+    /* A batch script has SLURM_PROCID and SLURM_NTASKS too, but only a step has this size. */
+    [FT_SRUN] = {"srun",
+                 "SLURM_PROCID",
+                 "SLURM_STEP_NUM_TASKS",
+                 "SLURM_LOCALID",
+                 NULL,
+                 {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"}},
+};
+
+/* "" for a variable that is not set. */
+static const char *variable(const char *name) {
+    const char *value = name != NULL ? getenv(name) : NULL;
+    return value != NULL ? value : "";
+}
+
+static bool is_set(const char *name) {
+    return *variable(name) != '\0';
+}
+
+/* Leaves *number alone if the variable is not set. */
+static ft_status read_number(const char *name, int least, int most, int *number, ft_error *error) {
+    if (!is_set(name)) {
+        return FT_OK;
+    }
+    char *end = NULL;
+    errno = 0;
+    const long value = strtol(variable(name), &end, 10);
+    if (errno != 0 || *end != '\0' || value < least || value > most) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "%s is \"%.40s\" in the environment, but must be a number from %d to %d; "
+                       "correct it, or unset it",
+                       name, variable(name), least, most);
+    }
+    *number = (int)value;
+    return FT_OK;
+}
+
+static bool has_started_us(ft_launcher launcher, bool is_told_its_node) {
+    if (!is_set(launchers[launcher].rank) || !is_set(launchers[launcher].ranks)) {
+        return false;
+    }
+    if (launcher == FT_OWN_LAUNCHER || launcher == FT_TORCHRUN) {
+        return true;
+    }
+    /* `srun --mpi=pmi2` sets Hydra's rank and size as well as its own. */
+    if (launcher == FT_HYDRA && !is_set("MPI_LOCALRANKID") && is_set("SLURM_STEP_NUM_TASKS")) {
+        return false;
+    }
+    if (launcher == FT_SRUN &&
+        strtoull(variable("SLURM_STEP_ID"), NULL, 10) >= FIRST_SPECIAL_STEP) {
+        return false;
+    }
+    /* With one task in all, or one for each node_rank, they start our launcher, not its ranks. */
+    return strcmp(variable(launchers[launcher].ranks), "1") != 0 && !is_told_its_node;
+}
+
+static ft_launcher find_launcher(bool is_told_its_node) {
+    ft_launcher launcher = FT_OWN_LAUNCHER;
+    while (launcher != FT_NO_LAUNCHER && !has_started_us(launcher, is_told_its_node)) {
+        launcher++;
+    }
+    return launcher;
+}
+
+/* "gpu[008-011,020],r[1-2]n[1-4]" begins with gpu008, and its second part with r1n1. */
+static void first_of_host_list(const char *list, char host[FT_HOST_BYTES]) {
+    while (*list != '\0' && *list != ',') {
+        const bool is_range = *list == '[';
+        list += is_range;
+        const size_t length = strcspn(list, is_range ? "-,]" : "[,");
+        ft_append(host, FT_HOST_BYTES, "%.*s", (int)length, list);
+        list += is_range ? strcspn(list, "]") : length;
+        list += is_range && *list == ']';
+    }
+}
+
+/* A setting outweighs the environment, except torchrun's, which describes its own store. */
+static ft_status read_master(ft_placement *placement, const ft_config *config, ft_error *error) {
+    const bool uses_settings = placement->meeting != FT_MEET_TORCH_STORE;
+    ft_append(placement->host, FT_HOST_BYTES, "%s",
+              uses_settings && config->master_addr != NULL ? config->master_addr
+                                                           : variable("MASTER_ADDR"));
+    placement->port = DEFAULT_PORT;
+    if (placement->launcher == FT_SRUN) {
+        placement->port = FIRST_STEP_PORT + (int)(placement->job % STEP_PORTS);
+        if (placement->host[0] == '\0') {
+            first_of_host_list(variable("SLURM_STEP_NODELIST"), placement->host);
+        }
+    }
+    if (uses_settings && config->master_port != 0) {
+        placement->port = config->master_port;
+        return FT_OK;
+    }
+    return read_number("MASTER_PORT", 1, UINT16_MAX, &placement->port, error);
+}
+
+static ft_status choose_meeting(ft_placement *placement, const ft_config *config, bool one_host,
+                                ft_error *error) {
+    if (placement->launcher == FT_HYDRA && is_set("PMI_FD")) {
+        placement->meeting = FT_MEET_PMI;
+        FT_TRY(read_number("PMI_FD", 0, INT32_MAX, &placement->pmi_socket, error));
+        if (one_host) {
+            strcpy(placement->host, "127.0.0.1");
+            return FT_OK;
+        }
+        return read_master(placement, config, error);
+    }
+    const bool has_store = placement->launcher == FT_TORCHRUN &&
+                           strcmp(variable("TORCHELASTIC_USE_AGENT_STORE"), "True") == 0;
+    /* Ranks that were started by hand have only their port to tell them from another job's. */
+    const bool has_name = placement->launcher == FT_TORCHRUN
+                              ? has_store
+                              : is_set(launchers[placement->launcher].job[0]);
+    if (one_host && has_name) {
+        placement->meeting = FT_MEET_ON_HOST;
+        return FT_OK;
+    }
+    placement->meeting = has_store ? FT_MEET_TORCH_STORE : FT_MEET_AT_PORT;
+    FT_TRY(read_master(placement, config, error));
+    if (one_host) {
+        strcpy(placement->host, "127.0.0.1");
+    }
+    if (placement->host[0] == '\0') {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "the %d ranks may be on several hosts and need an address to meet at; give "
+                       "--master-addr, or set MASTER_ADDR, to a name of rank 0's host",
+                       placement->ranks);
+    }
+    return FT_OK;
+}
+
+static uint64_t job_id(const launcher_variables *names, const ft_config *config) {
+    uint64_t id = ft_hash_text(0, config->rdzv_id != NULL ? config->rdzv_id : "");
+    for (const char *const *name = names->job; *name != NULL; name++) {
+        id = ft_hash_text(id, variable(*name));
+    }
+    return id;
+}
+
+/* Settings that describe another job than the one that was started are never passed over. */
+static ft_status check_settings(const ft_placement *placement, const ft_config *config,
+                                int local_ranks, ft_error *error) {
+    const int per_node = config->nproc_per_node;
+    const int nodes = ft_config_given(config, "nnodes") ? config->nnodes : 0;
+    if ((per_node > 0 && local_ranks > 0 && per_node != local_ranks) ||
+        (per_node > 0 && nodes > 0 && (int64_t)per_node * nodes != placement->ranks)) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "nproc_per_node is %d, but %s has started %d rank%s in all; remove "
+                       "nproc_per_node and nnodes, or run the command without %s",
+                       per_node, launchers[placement->launcher].name, placement->ranks,
+                       ft_plural(placement->ranks), launchers[placement->launcher].name);
+    }
+    return FT_OK;
+}
+
+ft_status ft_placement_read(ft_placement *placement, const ft_config *config, ft_error *error) {
+    const bool is_told_its_node = config->nnodes > 1 && ft_config_given(config, "node_rank");
+    *placement =
+        (ft_placement){.launcher = find_launcher(is_told_its_node), .ranks = 1, .local_rank = -1};
+    if (placement->launcher == FT_NO_LAUNCHER) {
+        return is_set("PMI_PORT") && is_set("PMI_ID")
+                   ? FT_FAIL(error, FT_BAD_INPUT,
+                             "mpiexec tells no rank its number when given -pmi-port; remove that")
+                   : FT_OK;
+    }
+    const launcher_variables *names = &launchers[placement->launcher];
+    FT_TRY(read_number(names->ranks, 1, FT_MAX_RANKS, &placement->ranks, error));
+    const int last = placement->ranks - 1;
+    FT_TRY(read_number(names->rank, 0, last, &placement->rank, error));
+    FT_TRY(read_number(names->local_rank, 0, FT_MAX_RANKS, &placement->local_rank, error));
+    int local_ranks = 0;
+    FT_TRY(read_number(names->local_ranks, 1, placement->ranks, &local_ranks, error));
+    if (placement->launcher == FT_SRUN && strcmp(variable("SLURM_STEP_NUM_NODES"), "1") == 0) {
+        local_ranks = placement->ranks;
+    }
+    FT_TRY(check_settings(placement, config, placement->ranks == 1 ? 1 : local_ranks, error));
+    placement->job = job_id(names, config);
+    return placement->ranks == 1
+               ? FT_OK
+               : choose_meeting(placement, config, local_ranks == placement->ranks, error);
+}
+
+bool ft_repeats_another_process(void) {
+    const ft_launcher launcher = find_launcher(false);
+    return launcher == FT_OWN_LAUNCHER ||
+           (launcher != FT_NO_LAUNCHER && strcmp(variable(launchers[launcher].rank), "0") != 0);
+}
+
+void ft_placement_describe(const ft_placement *placement, char *text, size_t size) {
+    if (placement->launcher == FT_NO_LAUNCHER) {
+        ft_append(text, size, "none");
+        return;
+    }
+    ft_append(text, size, "rank %d of %d under %s", placement->rank, placement->ranks,
+              launchers[placement->launcher].name);
+    if (placement->local_rank >= 0) {
+        ft_append(text, size, ", local rank %d", placement->local_rank);
+    }
+    if (placement->ranks == 1) {
+        return;
+    }
+    if (placement->meeting == FT_MEET_ON_HOST) {
+        ft_append(text, size, ", meeting on a socket of this host");
+    } else if (placement->meeting == FT_MEET_PMI) {
+        ft_append(text, size, ", meeting through PMI");
+    } else {
+        ft_append(text, size, ", meeting %s %s:%d",
+                  placement->meeting == FT_MEET_AT_PORT ? "at" : "through the store at",
+                  placement->host, placement->port);
+    }
+}

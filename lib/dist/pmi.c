@@ -1,0 +1,72 @@
+/* Hydra, the launcher of MPICH and its relatives, hands each rank a socket that speaks PMI-1: a
+ * line of `key=value` words for each request, and one for each reply. */
+#include <stdarg.h>
+#include <string.h>
+
+#include "dist/notice.h"
+#include "dist/sockets.h"
+
+enum { LINE_BYTES = 1280 };
+
+typedef struct {
+    int socket;
+    ft_patience *patience;
+    char reply[LINE_BYTES];
+} pmi_client;
+
+/* Copies the value that follows `key`, which is given as " name=". */
+static bool find_value(const char *line, const char *key, char *value, size_t size) {
+    const char *found = strstr(line, key);
+    if (found == NULL) {
+        return false;
+    }
+    found += strlen(key);
+    return (size_t)snprintf(value, size, "%.*s", (int)strcspn(found, " "), found) < size;
+}
+
+static bool read_reply(pmi_client *pmi) {
+    for (size_t i = 0; i < sizeof pmi->reply; i++) {
+        if (!ft_receive_all(pmi->socket, &pmi->reply[i], 1, pmi->patience)) {
+            return false;
+        }
+        if (pmi->reply[i] == '\n') {
+            pmi->reply[i] = '\0';
+            char code[16];
+            return !find_value(pmi->reply, " rc=", code, sizeof code) || strcmp(code, "0") == 0;
+        }
+    }
+    return false;
+}
+
+static FT_PRINTF(2) bool ask(pmi_client *pmi, const char *format, ...) {
+    char request[LINE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(request, sizeof request, format, arguments);
+    va_end(arguments);
+    return ft_send_all(pmi->socket, request, strlen(request), pmi->patience) && read_reply(pmi);
+}
+
+ft_status ft_pass_notice_by_pmi(const ft_placement *placement, char notice[FT_NOTICE_BYTES],
+                                ft_patience *patience, ft_error *error) {
+    pmi_client pmi = {.socket = placement->pmi_socket, .patience = patience};
+    char space[256];
+    ft_wait_for(patience, "all %d ranks of mpiexec to start", placement->ranks);
+    /* Without the last request, Hydra takes any exit for a crash and kills the other ranks. */
+    if (ask(&pmi, "cmd=init pmi_version=1 pmi_subversion=1\n") &&
+        ask(&pmi, "cmd=get_my_kvsname\n") &&
+        find_value(pmi.reply, " kvsname=", space, sizeof space) &&
+        (placement->rank != 0 ||
+         ask(&pmi, "cmd=put kvsname=%s key=ft-seq2seq value=%s\n", space, notice)) &&
+        ask(&pmi, "cmd=barrier_in\n") && ask(&pmi, "cmd=get kvsname=%s key=ft-seq2seq\n", space) &&
+        find_value(pmi.reply, " value=", notice, FT_NOTICE_BYTES) && ask(&pmi, "cmd=finalize\n")) {
+        return FT_OK;
+    }
+    if (!ft_has_patience(patience)) {
+        return ft_give_up(patience, "check that each of them runs ft-seq2seq", error);
+    }
+    return FT_FAIL(error, FT_FAILED,
+                   "mpiexec does not answer on PMI_FD (%d) as PMI-1 requires; let it start "
+                   "ft-seq2seq itself, and only once in each rank",
+                   pmi.socket);
+}

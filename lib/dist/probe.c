@@ -1,0 +1,72 @@
+#include "dist/probe.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "device/runtime.h"
+
+enum { PROBE_SECONDS = 120 }; /* a cold driver takes several for each GPU */
+
+pid_t ft_fork_dependent(void) {
+    const pid_t parent = getpid();
+    const pid_t child = fork();
+    if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)) {
+        _exit(FT_FAILED);
+    }
+    return child;
+}
+
+static void fill_survey(ft_gpu_survey *survey, bool with_text) {
+    const ft_backend *backend = NULL;
+    ft_error error;
+    if (ft_load_cuda_backend(&backend, &(bool){false}, &error) != FT_OK) {
+        ft_append(survey->text, sizeof survey->text, "CUDA       %s\n", error.message);
+        return;
+    }
+    survey->gpus = backend->count_devices != NULL ? backend->count_devices() : 0;
+    if (with_text && backend->describe != NULL) {
+        backend->describe(survey->text, sizeof survey->text);
+    }
+}
+
+static ft_gpu_survey survey_in_child(bool with_text) {
+    ft_gpu_survey survey = {0};
+    ft_gpu_survey *shared =
+        mmap(NULL, sizeof survey, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    const pid_t child = shared != MAP_FAILED ? ft_fork_dependent() : -1;
+    if (child == 0) {
+        alarm(PROBE_SECONDS);
+        fill_survey(shared, with_text);
+        _exit(0);
+    }
+    int ending = 0;
+    while (child > 0 && waitpid(child, &ending, 0) < 0 && errno == EINTR) {
+    }
+    if (shared != MAP_FAILED) {
+        survey = *shared;
+        munmap(shared, sizeof survey);
+    }
+    if (child < 0 || ending != 0) {
+        ft_append(survey.text, sizeof survey.text,
+                  "CUDA       the process that asks the driver has hung or crashed; see nvidia-smi "
+                  "and dmesg\n");
+    }
+    return survey;
+}
+
+ft_gpu_survey ft_survey_gpus(void) {
+    return survey_in_child(true);
+}
+
+int ft_count_workers(const ft_config *config) {
+    if (config->nproc_per_node > 0) {
+        return config->nproc_per_node;
+    }
+    const int gpus = config->device != FT_USE_CPU ? survey_in_child(false).gpus : 0;
+    return gpus > 0 ? gpus : 1;
+}

@@ -1,0 +1,36 @@
+/* How the ranks of a job find each other.
+ *
+ *     rank r                        rank 0
+ *       | -- greeting ------------->  |   ignored unless it carries the job's id
+ *       | <------------- absentees -- |   whenever a rank joins
+ *       | <---------------- roster -- |   when the last has; or a verdict, if that cannot be
+ */
+#ifndef FT_DIST_RENDEZVOUS_H
+#define FT_DIST_RENDEZVOUS_H
+
+#include "dist/roster.h"
+
+/* Fills in the roster's members and links. */
+ft_status ft_rendezvous(ft_roster *roster, const ft_placement *placement, ft_patience *patience,
+                        ft_error *error);
+
+/* ---- Between rendezvous.c and reception.c, which is rank 0's side --------------------------- */
+
+enum { FT_LARGEST_MESSAGE = 1 << 28 };
+
+/* The fields before `ranks` never change, so that any two versions can tell that they differ. */
+typedef struct {
+    uint64_t job;
+    char version[24];
+    int32_t rank, ranks;
+    ft_member member;
+} ft_greeting;
+
+ft_status ft_receive_ranks(ft_roster *roster, int listener, const ft_greeting *own,
+                           ft_patience *patience, ft_error *error);
+
+#define FT_ADVICE_ON_ABSENTEES                                                                     \
+    "start every node with the same nnodes, nproc_per_node, master_addr, master_port and "         \
+    "rdzv_id, look for errors in their output"
+
+#endif

@@ -1,0 +1,258 @@
+#include "dist/sockets.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/units.h"
+
+enum { RETRY_MILLISECONDS = 20, SECONDS_PER_ADDRESS = 4 };
+
+typedef struct {
+    union {
+        struct sockaddr any;
+        struct sockaddr_un local;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    };
+    socklen_t size;
+} socket_address;
+
+static socket_address local_address(uint64_t job) {
+    socket_address address = {.local.sun_family = AF_UNIX};
+    const int length = snprintf(address.local.sun_path + 1, sizeof address.local.sun_path - 1,
+                                "ft-seq2seq-%u-%016" PRIx64, (unsigned)geteuid(), job);
+    address.size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+    return address;
+}
+
+static socket_address address_by(int (*query)(int, struct sockaddr *, socklen_t *), int socket) {
+    socket_address address = {.size = sizeof address.local};
+    query(socket, &address.any, &address.size);
+    return address;
+}
+
+/* glibc declares the two with a union for an argument. */
+static int own_end(int socket, struct sockaddr *address, socklen_t *size) {
+    return getsockname(socket, address, size);
+}
+
+static int other_end(int socket, struct sockaddr *address, socklen_t *size) {
+    return getpeername(socket, address, size);
+}
+
+static int resolve(const char *host, int port, int flags, struct addrinfo **found) {
+    char service[16];
+    snprintf(service, sizeof service, "%d", port);
+    const struct addrinfo hints = {.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    return getaddrinfo(host, service, &hints, found);
+}
+
+static void set_option(int socket, int level, int option, int value) {
+    setsockopt(socket, level, option, &value, sizeof value);
+}
+
+static int open_socket(int family) {
+    const int opened = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (opened >= 0 && family != AF_UNIX) {
+        set_option(opened, SOL_SOCKET, SO_REUSEADDR, 1);
+        set_option(opened, IPPROTO_TCP, TCP_NODELAY, 1); /* accepted connections inherit it */
+    }
+    return opened;
+}
+
+/* Gives -1, with errno as `reason`. */
+static int discard(int socket, int reason) {
+    if (socket >= 0) {
+        close(socket);
+    }
+    errno = reason;
+    return -1;
+}
+
+static bool is_another_user(int connection) {
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return address_by(own_end, connection).any.sa_family == AF_UNIX && peer.uid != geteuid();
+}
+
+/* ---- Listening ----------------------------------------------------------------------------- */
+
+static int listen_at(const struct sockaddr *address, socklen_t size) {
+    const int listener = open_socket(address->sa_family);
+    if (listener >= 0 && address->sa_family == AF_INET6) {
+        set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    }
+    if (listener < 0 || bind(listener, address, size) != 0 || listen(listener, SOMAXCONN) != 0) {
+        return discard(listener, errno);
+    }
+    return listener;
+}
+
+static int listen_at_number(const char *number, int port) {
+    struct addrinfo *found = NULL;
+    if (resolve(number, port, AI_NUMERICHOST, &found) != 0) {
+        return discard(-1, EADDRNOTAVAIL);
+    }
+    const int listener = listen_at(found->ai_addr, found->ai_addrlen);
+    const int reason = errno;
+    freeaddrinfo(found);
+    errno = reason;
+    return listener;
+}
+
+static int listen_on_network(const ft_endpoint *endpoint) {
+    /* An address that no interface has may be translated to one, as in a cloud. */
+    const char *const choices[] = {
+        strcmp(endpoint->host, "localhost") == 0 ? "127.0.0.1" : endpoint->host, "::", "0.0.0.0"};
+    int listener = -1;
+    for (size_t i = 0; i < FT_COUNT(choices); i++) {
+        listener = listen_at_number(choices[i], endpoint->port);
+        if (listener >= 0 || (errno != EADDRNOTAVAIL && errno != EAFNOSUPPORT)) {
+            break;
+        }
+    }
+    return listener;
+}
+
+ft_status ft_listen(ft_endpoint *endpoint, int *listener, ft_error *error) {
+    if (endpoint->host[0] == '\0') {
+        const socket_address address = local_address(endpoint->job);
+        *listener = listen_at(&address.any, address.size);
+        return *listener >= 0 ? FT_OK
+                              : FT_FAIL(error, FT_FAILED,
+                                        "rank 0 cannot open the job's socket: %s; check that only "
+                                        "one process is rank 0",
+                                        strerror(errno));
+    }
+    *listener = listen_on_network(endpoint);
+    if (*listener < 0) {
+        return FT_FAIL(error, FT_FAILED,
+                       "rank 0 cannot listen on port %d of %s: %s; give every node another "
+                       "--master-port, or end the program that `ss -ltnp` shows there",
+                       endpoint->port, endpoint->host, strerror(errno));
+    }
+    const socket_address bound = address_by(own_end, *listener);
+    endpoint->port = ntohs(bound.any.sa_family == AF_INET ? bound.v4.sin_port : bound.v6.sin6_port);
+    return FT_OK;
+}
+
+int ft_accept(int listener) {
+    const int connection = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    return connection >= 0 && is_another_user(connection) ? discard(connection, EACCES)
+                                                          : connection;
+}
+
+/* ---- Connecting ---------------------------------------------------------------------------- */
+
+/* With nobody listening on a port of this host, TCP may pick that very port to call from. */
+static bool has_reached_itself(int connection) {
+    const socket_address own = address_by(own_end, connection);
+    const socket_address other = address_by(other_end, connection);
+    return own.size == other.size && memcmp(&own.any, &other.any, own.size) == 0;
+}
+
+/* An address that swallows packets must leave time for the host's others. */
+static int await_connection(int connection, ft_patience *patience) {
+    const double end = ft_now() + SECONDS_PER_ADDRESS;
+    while (ft_now() < end && ft_has_patience(patience)) {
+        if (poll(&(struct pollfd){connection, POLLOUT, 0}, 1, FT_POLL_MILLISECONDS) > 0) {
+            int reason = 0;
+            getsockopt(connection, SOL_SOCKET, SO_ERROR, &reason, &(socklen_t){sizeof reason});
+            return reason;
+        }
+    }
+    return ETIMEDOUT;
+}
+
+static int connect_to(const struct sockaddr *address, socklen_t size, ft_patience *patience,
+                      const char **obstacle) {
+    const int connection = open_socket(address->sa_family);
+    int reason = connection >= 0 && connect(connection, address, size) == 0 ? 0 : errno;
+    if (reason == EINPROGRESS) {
+        reason = await_connection(connection, patience);
+    }
+    if (reason == 0 && (has_reached_itself(connection) || is_another_user(connection))) {
+        reason = ECONNREFUSED;
+    }
+    if (reason == 0) {
+        return connection;
+    }
+    if (*obstacle == NULL || ft_has_patience(patience)) {
+        *obstacle = strerror(reason);
+    }
+    return discard(connection, reason);
+}
+
+static int connect_once(const ft_endpoint *endpoint, ft_patience *patience, const char **obstacle) {
+    if (endpoint->host[0] == '\0') {
+        const socket_address address = local_address(endpoint->job);
+        return connect_to(&address.any, address.size, patience, obstacle);
+    }
+    struct addrinfo *found = NULL;
+    const int failure = resolve(endpoint->host, endpoint->port, 0, &found);
+    if (failure != 0) {
+        *obstacle = gai_strerror(failure);
+        poll(NULL, 0, FT_POLL_MILLISECONDS); /* spares the name server */
+        return -1;
+    }
+    int connection = -1;
+    for (const struct addrinfo *each = found; each != NULL && connection < 0;
+         each = each->ai_next) {
+        connection = connect_to(each->ai_addr, each->ai_addrlen, patience, obstacle);
+    }
+    freeaddrinfo(found);
+    return connection;
+}
+
+int ft_connect(const ft_endpoint *endpoint, ft_patience *patience, const char **obstacle) {
+    int connection = connect_once(endpoint, patience, obstacle);
+    while (connection < 0 && ft_has_patience(patience)) {
+        poll(NULL, 0, RETRY_MILLISECONDS);
+        connection = connect_once(endpoint, patience, obstacle);
+    }
+    return connection;
+}
+
+/* ---- Connections --------------------------------------------------------------------------- */
+
+void ft_outward_address(int connection, char address[FT_ADDRESS_BYTES]) {
+    static const char mapped[] = "::ffff:"; /* how an IPv6 listener sees IPv4 */
+    const socket_address own = address_by(own_end, connection);
+    char text[FT_ADDRESS_BYTES] = "";
+    if (own.any.sa_family != AF_UNIX) {
+        getnameinfo(&own.any, own.size, text, sizeof text, NULL, 0, NI_NUMERICHOST);
+    }
+    const char *plain = strncmp(text, mapped, strlen(mapped)) == 0 ? text + strlen(mapped) : text;
+    const bool is_loopback = strncmp(plain, "127.", 4) == 0 || strcmp(plain, "::1") == 0;
+    snprintf(address, FT_ADDRESS_BYTES, "%s", is_loopback ? "" : plain);
+}
+
+static bool transfer_all(int connection, short direction, char *bytes, size_t size,
+                         ft_patience *patience) {
+    while (size > 0 && ft_await_descriptor(connection, direction, patience)) {
+        const ssize_t moved = direction == POLLOUT
+                                  ? send(connection, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL)
+                                  : recv(connection, bytes, size, MSG_DONTWAIT);
+        if (moved > 0) {
+            bytes += moved;
+            size -= (size_t)moved;
+        } else if (moved == 0 || (errno != EAGAIN && errno != EINTR)) {
+            break;
+        }
+    }
+    return size == 0;
+}
+
+bool ft_send_all(int connection, const void *bytes, size_t size, ft_patience *patience) {
+    return transfer_all(connection, POLLOUT, (char *)bytes, size, patience);
+}
+
+bool ft_receive_all(int connection, void *bytes, size_t size, ft_patience *patience) {
+    return transfer_all(connection, POLLIN, bytes, size, patience);
+}

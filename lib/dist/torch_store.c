@@ -1,0 +1,91 @@
+/* torchrun's agent holds MASTER_PORT for a key-value store, so we are its client. A request is an
+ * opcode byte and its arguments; integers are native, and a string is a 64-bit length and its
+ * bytes. This is the protocol of PyTorch 2.2 and later. */
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "dist/notice.h"
+#include "dist/sockets.h"
+
+typedef enum { VALIDATE = 0, SET = 1, GET = 3, WAIT = 6 } opcode;
+
+typedef struct {
+    int connection;
+    ft_patience *patience;
+} store_client;
+
+static bool put(const store_client *store, const void *bytes, size_t size) {
+    return ft_send_all(store->connection, bytes, size, store->patience);
+}
+
+static bool take(const store_client *store, void *bytes, size_t size) {
+    return ft_receive_all(store->connection, bytes, size, store->patience);
+}
+
+static bool put_opcode(const store_client *store, opcode code) {
+    return put(store, &(uint8_t){code}, 1);
+}
+
+static bool put_count(const store_client *store, uint64_t count) {
+    return put(store, &count, sizeof count);
+}
+
+static bool put_string(const store_client *store, const char *text) {
+    return put_count(store, strlen(text)) && put(store, text, strlen(text));
+}
+
+static bool validate(const store_client *store) {
+    const uint32_t magic = 0x3c85f7ce;
+    return put_opcode(store, VALIDATE) && put(store, &magic, sizeof magic);
+}
+
+static bool set(const store_client *store, const char *key, const char *value) {
+    return put_opcode(store, SET) && put_string(store, key) && put_string(store, value);
+}
+
+static bool await(const store_client *store, const char *key) {
+    uint8_t answer = 1;
+    return put_opcode(store, WAIT) && put_count(store, 1) && put_string(store, key) &&
+           take(store, &answer, 1) && answer == 0;
+}
+
+static bool get(const store_client *store, const char *key, char value[FT_NOTICE_BYTES]) {
+    uint64_t size = 0;
+    if (!put_opcode(store, GET) || !put_string(store, key) || !take(store, &size, sizeof size) ||
+        size >= FT_NOTICE_BYTES) {
+        return false;
+    }
+    value[size] = '\0';
+    return take(store, value, size);
+}
+
+ft_status ft_pass_notice_by_torch_store(const ft_placement *placement, char notice[FT_NOTICE_BYTES],
+                                        ft_patience *patience, ft_error *error) {
+    ft_endpoint endpoint = {.port = placement->port};
+    memcpy(endpoint.host, placement->host, sizeof endpoint.host);
+    ft_wait_for(patience, "torchrun's store at %s:%d", endpoint.host, endpoint.port);
+    const store_client store = {ft_connect(&endpoint, patience, &(const char *){NULL}), patience};
+    if (store.connection < 0) {
+        return ft_give_up(patience, "check MASTER_ADDR and the firewall", error);
+    }
+
+    /* The store outlives restarts of the workers, and the job's id changes with each. */
+    char key[64];
+    snprintf(key, sizeof key, "/ft-seq2seq/%016" PRIx64, placement->job);
+    ft_wait_for(patience, "rank 0, through torchrun's store at %s:%d", endpoint.host,
+                endpoint.port);
+    const bool passed = validate(&store) && (placement->rank != 0 || set(&store, key, notice)) &&
+                        await(&store, key) && get(&store, key, notice);
+    close(store.connection);
+    if (passed) {
+        return FT_OK;
+    }
+    if (!ft_has_patience(patience)) {
+        return ft_give_up(patience, "see the output of its node", error);
+    }
+    return FT_FAIL(error, FT_FAILED,
+                   "torchrun's store at %s:%d has ended or is not understood; use PyTorch 2.2 or "
+                   "later, or start ft-seq2seq with --nnodes instead of torchrun",
+                   endpoint.host, endpoint.port);
+}
