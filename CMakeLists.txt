@@ -24,6 +24,13 @@ function(ft_add_folders)
 endfunction()
 
 ft_add_folders(kernels/cpu kernels/cuda lib cli)
+
+add_custom_target(product)
+add_dependencies(product ft-seq2seq)
+if(FT_HAVE_CUDA)
+  add_dependencies(product ft_seq2seq_cuda)
+endif()
+
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
