@@ -47,9 +47,7 @@ static json_object *describe(const ft_token *token) {
     return object;
 }
 
-static ft_status fill_config(const ft_vocabulary *vocabulary, json_object *config,
-                             ft_error *error) {
-    (void)error;
+static void fill_config(const ft_vocabulary *vocabulary, json_object *config) {
     json_object *specials = json_object_object_get(config, "additional_special_tokens");
     json_object *by_id = json_object_object_get(config, "added_tokens_decoder");
     int sentinels = 0;
@@ -73,7 +71,6 @@ static ft_status fill_config(const ft_vocabulary *vocabulary, json_object *confi
         json_object_object_add(config, "model_max_length",
                                json_object_new_int64(vocabulary->model_max_length));
     }
-    return FT_OK;
 }
 
 static ft_status set_normalizer(const ft_buffer *charsmap, json_object *pipeline, ft_error *error) {
@@ -94,18 +91,9 @@ static ft_status set_normalizer(const ft_buffer *charsmap, json_object *pipeline
 static ft_status fill_pipeline(const ft_vocabulary *vocabulary, json_object *pipeline,
                                ft_error *error) {
     json_object *added = json_object_object_get(pipeline, "added_tokens");
-    json_object *pieces =
-        json_object_object_get(json_object_object_get(pipeline, "model"), "vocab");
     for (int id = 0; id < vocabulary->count; id++) {
-        const ft_token *token = &vocabulary->tokens[id];
-        if (id < vocabulary->piece_count) {
-            json_object *pair = json_object_new_array_ext(2);
-            json_object_array_add(pair, json_object_new_string(token->text));
-            json_object_array_add(pair, ft_json_number(token->score));
-            json_object_array_add(pieces, pair);
-        }
-        if (token->cut_out) {
-            json_object *object = describe(token);
+        if (vocabulary->tokens[id].cut_out) {
+            json_object *object = describe(&vocabulary->tokens[id]);
             json_object_object_add(object, "id", json_object_new_int(id));
             json_object_array_add(added, object);
         }
@@ -114,18 +102,53 @@ static ft_status fill_pipeline(const ft_vocabulary *vocabulary, json_object *pip
                                           : set_normalizer(&vocabulary->charsmap, pipeline, error);
 }
 
+/* One at a time: as a tree they would take 300 bytes each, outside the run's memory plan. */
+static void print_pieces(const ft_vocabulary *vocabulary, FILE *stream) {
+    for (int id = 0; id < vocabulary->piece_count; id++) {
+        json_object *text = json_object_new_string(vocabulary->tokens[id].text);
+        json_object *score = ft_json_number(vocabulary->tokens[id].score);
+        fprintf(stream, "%s\n[%s,%s]", id > 0 ? "," : "",
+                json_object_to_json_string_ext(text, JSON_C_TO_STRING_NOSLASHESCAPE),
+                json_object_to_json_string(score));
+        json_object_put(text);
+        json_object_put(score);
+    }
+}
+
+/* The list of pieces is the last thing in the pipeline, and still empty there. */
+static ft_status write_pipeline(const ft_vocabulary *vocabulary, json_object *pipeline,
+                                const char *path, ft_error *error) {
+    FT_TRY(fill_pipeline(vocabulary, pipeline, error));
+    const char *text = json_object_to_json_string_ext(pipeline, JSON_C_TO_STRING_NOSLASHESCAPE);
+    if (text == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    const char *list_end = strrchr(text, ']');
+    ft_output output;
+    FT_TRY(ft_output_open(&output, path, error));
+    fwrite(text, 1, (size_t)(list_end - text), output.stream);
+    print_pieces(vocabulary, output.stream);
+    fprintf(output.stream, "%s\n", list_end);
+    return ft_output_commit(&output, error);
+}
+
+static ft_status write_config(const ft_vocabulary *vocabulary, json_object *config,
+                              const char *path, ft_error *error) {
+    fill_config(vocabulary, config);
+    return ft_json_write(path, config, error);
+}
+
+typedef ft_status (*document_writer)(const ft_vocabulary *vocabulary, json_object *document,
+                                     const char *path, ft_error *error);
+
 static ft_status write_document(const ft_vocabulary *vocabulary, const char *folder,
-                                const char *name, const char *template,
-                                ft_status (*fill)(const ft_vocabulary *, json_object *, ft_error *),
+                                const char *name, const char *template, document_writer write,
                                 ft_error *error) {
     ft_path path;
     FT_TRY(ft_path_format(&path, error, "%s/%s", folder, name));
     json_object *document = json_tokener_parse(template); /* which accepts single quotes */
-    ft_status status =
-        document == NULL ? FT_OUT_OF_MEMORY(error) : fill(vocabulary, document, error);
-    if (status == FT_OK) {
-        status = ft_json_write(path.text, document, error);
-    }
+    const ft_status status =
+        document == NULL ? FT_OUT_OF_MEMORY(error) : write(vocabulary, document, path.text, error);
     json_object_put(document);
     return status;
 }
@@ -154,9 +177,9 @@ static ft_status write_spiece_file(const ft_buffer *file, const char *folder, ft
 ft_status ft_vocabulary_save(const ft_vocabulary *vocabulary, const char *folder, ft_error *error) {
     FT_TRY(vocabulary->bytes ? remove_stale(folder, "tokenizer.json", error)
                              : write_document(vocabulary, folder, "tokenizer.json",
-                                              pipeline_template, fill_pipeline, error));
-    FT_TRY(write_document(vocabulary, folder, "tokenizer_config.json", config_template, fill_config,
-                          error));
+                                              pipeline_template, write_pipeline, error));
+    FT_TRY(write_document(vocabulary, folder, "tokenizer_config.json", config_template,
+                          write_config, error));
     FT_TRY(write_spiece_file(&vocabulary->spiece_file, folder, error));
     FT_TRY(remove_stale(folder, "added_tokens.json", error));
     return remove_stale(folder, "special_tokens_map.json", error);

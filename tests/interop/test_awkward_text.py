@@ -1,7 +1,4 @@
-"""Awkward text gets the ids of transformers' tokenizers.
-
-Run with the interoperability tests: pytest -c tests/interop/pytest.ini tests/interop tests/text
-"""
+"""Awkward text gets the ids of transformers' tokenizers."""
 
 import json
 import random
