@@ -12,7 +12,7 @@ cublasStatus_t open_handle(blas_handle *handle) {
     if (need_context() != cudaSuccess) {
         return CUBLAS_STATUS_NOT_INITIALIZED;
     }
-    if (!charge_memory(gpu_of(current_device()), BLAS_HANDLE_BYTES)) {
+    if (!charge_device(current_device(), "cuBLAS handle", BLAS_HANDLE_BYTES)) {
         return CUBLAS_STATUS_ALLOC_FAILED;
     }
     *handle = (blas_handle){current_device(), true};
@@ -113,8 +113,9 @@ uint64_t hash_shape(const product_shape *shape) {
 }
 
 cublasStatus_t load_shape(const product_shape *shape) {
-    return charge_once(hash_shape(shape), PRODUCT_SHAPE_BYTES) ? CUBLAS_STATUS_SUCCESS
-                                                               : CUBLAS_STATUS_ALLOC_FAILED;
+    return charge_once(hash_shape(shape), "product shape", PRODUCT_SHAPE_BYTES)
+               ? CUBLAS_STATUS_SUCCESS
+               : CUBLAS_STATUS_ALLOC_FAILED;
 }
 
 typedef struct {

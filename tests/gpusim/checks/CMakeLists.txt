@@ -1,11 +1,11 @@
 # The simulator's own tests.
 
-# add_cuda_program(NAME ARCHITECTURES... ) builds NAME.cu as gpusim_NAME, as the simulator needs it.
+# add_cuda_program(NAME ARCHITECTURES...) builds NAME.cu as gpusim_NAME, as the simulator needs it.
 function(add_cuda_program name)
   add_executable(gpusim_${name} ${name}.cu)
   set_target_properties(gpusim_${name} PROPERTIES CUDA_ARCHITECTURES "${ARGN}")
   target_include_directories(gpusim_${name} PRIVATE ${PROJECT_SOURCE_DIR}/lib)
-  target_compile_options(gpusim_${name} PRIVATE -no-compress -lineinfo -Xcompiler=-O0)
+  target_compile_options(gpusim_${name} PRIVATE -no-compress -lineinfo -UNDEBUG -Xcompiler=-O0)
 endfunction()
 
 # register_simulated(NAME ARCH PROGRAM) runs a program that checks its own answers.
@@ -18,7 +18,19 @@ function(register_skipped name reason)
   ft_register_test(${name} sh -c "echo 'skipped: ${reason}' && exit 77")
 endfunction()
 
-add_cuda_program(cub_blocks 80)
+# From sm_100 on, nvcc has another front end, which writes other PTX.
+set(architectures 75 90)
+if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+  list(APPEND architectures 120)
+endif()
+list(TRANSFORM architectures APPEND -virtual OUTPUT_VARIABLE only_ptx)
+add_cuda_program(instructions ${only_ptx})
+target_compile_options(gpusim_instructions PRIVATE -fmad=false)
+foreach(architecture IN LISTS architectures)
+  register_simulated(gpusim_instructions_sm_${architecture} sm_${architecture} gpusim_instructions)
+endforeach()
+
+add_cuda_program(cub_blocks 80-virtual)
 register_simulated(gpusim_cub sm_86 gpusim_cub_blocks)
 
 set(FT_CUTLASS_DIR "" CACHE PATH "Where CUTLASS is installed, for the simulator's tests")
@@ -39,6 +51,21 @@ target_compile_definitions(gpusim_test_support PRIVATE
   GPUSIM_PROGRAM="$<TARGET_FILE:gpusim>" TEST_PROGRAM_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 target_link_libraries(gpusim_test_support PUBLIC test_support gpusim_headers)
 add_dependencies(gpusim_test_support gpusim)
+
+add_cuda_program(planted 80 90-real)
+add_cuda_program(launches 80)
+add_dependencies(gpusim_test_support gpusim_planted gpusim_launches)
+ft_add_test(gpusim_planted LIBRARIES gpusim_test_support)
+ft_add_test(gpusim_launches LIBRARIES gpusim_test_support)
+ft_add_test(gpusim_runtime LIBRARIES gpusim_test_support CUDA::cudart ${CMAKE_DL_LIBS})
+
+pkg_check_modules(OPENBLAS QUIET IMPORTED_TARGET openblas)
+if(OPENBLAS_FOUND)
+  ft_add_test(gpusim_blas
+    LIBRARIES gpusim_test_support CUDA::cudart CUDA::cublas CUDA::cublasLt PkgConfig::OPENBLAS)
+else()
+  register_skipped(gpusim_blas "OpenBLAS was not found")
+endif()
 
 if(FT_NCCL_INCLUDE AND FT_NCCL_LIBRARY)
   ft_add_test(gpusim_nccl LIBRARIES gpusim_test_support CUDA::cudart ${FT_NCCL_LIBRARY})

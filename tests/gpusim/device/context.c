@@ -149,13 +149,22 @@ int current_device(void) {
     return current;
 }
 
-bool charge_once(uint64_t key, size_t bytes) {
+bool charge_device(int device, const char *purpose, size_t bytes) {
+    if (!charge_memory(gpu_of(device), bytes)) {
+        return false;
+    }
+    trace(
+        &(trace_entry){.event = "charge", .name = purpose, .gpu = gpu_of(device), .bytes = bytes});
+    return true;
+}
+
+bool charge_once(uint64_t key, const char *purpose, size_t bytes) {
     for (size_t i = 0; i < charged[current].count; i++) {
         if (charged[current].items[i] == key) {
             return true;
         }
     }
-    if (!charge_memory(gpu_of(current), bytes)) {
+    if (!charge_device(current, purpose, bytes)) {
         return false;
     }
     APPEND(charged[current], key);

@@ -51,7 +51,9 @@ cudaError_t select_device(int device);
 cudaError_t need_context(void);
 int current_device(void);
 
-/* Things that take memory of the current device when first used, told apart by `key`. */
-bool charge_once(uint64_t key, size_t bytes);
+/* Takes memory for the driver's or a library's own use; false if the device is full. */
+bool charge_device(int device, const char *purpose, size_t bytes);
+/* The same on the current device, unless it has been done for this `key`. */
+bool charge_once(uint64_t key, const char *purpose, size_t bytes);
 
 #endif

@@ -92,7 +92,7 @@ cudaError_t load_kernel(const void *host_function, loaded_kernel **kernel) {
     TRY(need_module(known->module, &module));
     loaded_kernel **loaded = &known->loaded[current_device()];
     if (!*loaded) {
-        if (!charge_memory(gpu_of(current_device()), KERNEL_BYTES)) {
+        if (!charge_device(current_device(), "kernel", KERNEL_BYTES)) {
             return cudaErrorMemoryAllocation;
         }
         program *code = decode_kernel(module, known->name);

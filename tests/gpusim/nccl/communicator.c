@@ -42,7 +42,7 @@ static ncclResult_t map_seats(ncclComm_t comm, ncclUniqueId id) {
 }
 
 static ncclResult_t charge(ncclComm_t comm, size_t bytes) {
-    if (!charge_memory(gpu_of(comm->device), bytes)) {
+    if (!charge_device(comm->device, "NCCL", bytes)) {
         return refuse_nccl(ncclUnhandledCudaError, "Cuda failure 2 'out of memory'");
     }
     comm->charged_bytes += bytes;

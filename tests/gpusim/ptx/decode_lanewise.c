@@ -1,6 +1,7 @@
 /* Arithmetic, comparisons, conversions and moves. Their rarer forms become several instructions. */
 #include <fenv.h>
 
+#include "core/floats.h"
 #include "machine/lanewise.h"
 #include "ptx/decoder.h"
 
@@ -173,9 +174,30 @@ static const lanewise_operation *find_operation(mnemonic *name) {
     return look_up(name);
 }
 
+/* A comparison whose result is 1.0, or all ones as an integer, instead of a predicate. */
+static bool decode_set(decoder *self, mnemonic *name) {
+    if (name->count != 3 || type_size(name->parts[1]) != 4) {
+        return false;
+    }
+    uint32_t truth = token_is(name->parts[1], "f32") ? float_bits(1) : UINT32_MAX;
+    *name = (mnemonic){token_of("setp"), {name->parts[0], name->parts[2]}, 2};
+    const lanewise_operation *comparison = look_up(name);
+    if (!comparison) {
+        return false;
+    }
+    bool wide = is_wide(comparison->signature[1]);
+    slot result = read_result(self).place, a = next_source(self, wide);
+    emit_lanewise(self, comparison->name, result, a, next_source(self, wide));
+    emit_lanewise(self, "mul.lo.u32", result, result, constant_slot(self, truth, false));
+    return true;
+}
+
 bool decode_lanewise(decoder *self, mnemonic *name) {
     if (token_is(name->opcode, "mov")) {
         return decode_move(self, name);
+    }
+    if (token_is(name->opcode, "set")) {
+        return decode_set(self, name);
     }
     modifiers taken = take_modifiers(name);
     const lanewise_operation *operation = find_operation(name);
