@@ -1,5 +1,5 @@
-/* Operations in which each thread takes one vector and needs nothing from any other thread. */
-#include "cuda/vectors.cuh"
+/* Operations in which no thread needs anything from another. */
+#include "cuda/row_dropout.cuh"
 
 namespace {
 
@@ -7,33 +7,54 @@ constexpr int kThreads = 256;
 
 /* ---- Dealing vectors to threads ------------------------------------------------------------ */
 
-/* A block covers blockDim.y rows by blockDim.x vectors. Blocks are numbered along x alone, the one
- * dimension of a grid that is large enough for either side of any matrix. */
+/* A block covers blockDim.y rows, and a thread a few vectors of one row. Blocks are numbered along
+ * x alone, the one dimension of a grid that is large enough for either side of any matrix. */
 struct Cover {
     int64_t rows, columns;
     unsigned blocks_across;
 
-    /* False if this thread lies outside the matrix. */
-    template <int kCount> FT_DEVICE bool locate(int64_t &row, int64_t &column) const {
-        row = int64_t{blockIdx.x / blocks_across} * blockDim.y + threadIdx.y;
-        column = (int64_t{blockIdx.x % blocks_across} * blockDim.x + threadIdx.x) * kCount;
-        return row < rows && column < columns;
+    FT_DEVICE int64_t own_row() const {
+        return int64_t{blockIdx.x / blocks_across} * blockDim.y + threadIdx.y;
+    }
+
+    template <int kCount, class Visit> FT_DEVICE void for_own_vectors(Visit visit) const {
+        const unsigned first = blockIdx.x % blocks_across * blockDim.x + threadIdx.x;
+        const int64_t stride = int64_t{blocks_across * blockDim.x} * kCount;
+#pragma unroll 1
+        for (int64_t column = int64_t{first} * kCount; column < columns; column += stride) {
+            visit(column);
+        }
+    }
+
+    /* The same for a thread that may have no row, with that row's masks. */
+    template <int kCount, class Visit>
+    FT_DEVICE void for_own_vectors(const ft_dropout &masks, Visit visit) const {
+        const int64_t row = own_row();
+        if (row < rows) {
+            RowDropout dropout(masks);
+            dropout.start_row(row);
+            for_own_vectors<kCount>([&](int64_t column) { visit(dropout, row, column); });
+        }
     }
 };
 
-/* Launches a thread for every `count` elements of `shape`. */
+/* With one vector to a thread, finding the row and its hash key would take as many instructions
+ * as the work itself, and more than an H100 has to spare at full bandwidth. */
+constexpr int kVectorsPerThread = 4;
+
+/* Launches a thread for every `share` columns in each row of `shape`. */
 template <class Kernel, class... Arguments>
 void launch_over(ft_device *device, const char *name, Kernel kernel, const ft_matrix &shape,
-                 int count, const Arguments &...arguments) {
-    const int64_t vectors = ft_divide_up(shape.columns, count);
-    const unsigned widest = shape.rows >= 4 ? kThreads / 4 : kThreads;
-    unsigned across = 1;
-    while (across < vectors && across < widest) {
+                 int share, const Arguments &...arguments) {
+    const int64_t per_row = ft_divide_up(shape.columns, share);
+    const unsigned widest = shape.rows >= kThreads / kWarpSize ? kWarpSize : kThreads;
+    unsigned across = 4; /* a sector or more, even of the narrowest vectors */
+    while (across < per_row && across < widest) {
         across *= 2;
     }
     const dim3 threads(across, kThreads / across);
     const Cover cover = {shape.rows, shape.columns,
-                         static_cast<unsigned>(ft_divide_up(vectors, across))};
+                         static_cast<unsigned>(ft_divide_up(per_row, across))};
     const dim3 blocks(cover.blocks_across * ft_divide_up(shape.rows, threads.y));
     launch(device, name, kernel, {blocks, threads}, arguments..., cover);
 }
@@ -43,29 +64,29 @@ int widest_count(ft_dtype type) {
     return type == FT_BF16 ? Bf16x8::kCount : Fp32x4::kCount;
 }
 
-int count_of(Variant variant) {
-    return variant == kBf16Vectors ? Bf16x8::kCount : Elements::kCount;
+/* A thread's columns, where all operands have one type. */
+int share_of(Variant variant) {
+    return kVectorsPerThread * (variant == kBf16Vectors ? Bf16x8::kCount : Elements::kCount);
 }
 
 /* ---- Embeddings ---------------------------------------------------------------------------- */
 
 template <class Access> __global__ void embed(ft_embed op, Cover cover) {
-    int64_t row, column;
-    if (!cover.locate<Access::kCount>(row, column)) {
+    const int64_t row = cover.own_row();
+    if (row >= cover.rows) {
         return;
     }
     const int32_t id = op.lookup.ids[row];
-    Floats<Access::kCount> values = {};
-    if (id >= 0) {
-        values = Access::load(op.table, id, column);
-    }
-    Access::store(op.rows, row, column, values);
+    cover.for_own_vectors<Access::kCount>([&](int64_t column) {
+        Access::store(op.rows, row, column,
+                      id >= 0 ? Access::load(op.table, id, column) : Floats<Access::kCount>{});
+    });
 }
 
 /* A thread adds up all the rows of one id, in ascending order. */
 template <class Access> __global__ void embed_backward(ft_embed op, Cover cover) {
-    int64_t group, column;
-    if (!cover.locate<Access::kCount>(group, column)) {
+    const int64_t group = cover.own_row();
+    if (group >= cover.rows) {
         return;
     }
     const int32_t first = op.lookup.starts[group];
@@ -74,16 +95,18 @@ template <class Access> __global__ void embed_backward(ft_embed op, Cover cover)
         return;
     }
     const int32_t id = op.lookup.ids[op.lookup.order[first]];
-    Floats<4> total = Access::Fp32::load(op.table, id, column);
+    cover.for_own_vectors<4>([&](int64_t column) {
+        Floats<4> total = Access::Fp32::load(op.table, id, column);
 #pragma unroll 4
-    for (int32_t member = first; member < end; member++) {
-        const Floats<4> gradient = Access::load(op.rows, op.lookup.order[member], column);
+        for (int32_t member = first; member < end; member++) {
+            const Floats<4> gradient = Access::load(op.rows, op.lookup.order[member], column);
 #pragma unroll
-        for (int i = 0; i < 4; i++) {
-            total[i] += gradient[i];
+            for (int i = 0; i < 4; i++) {
+                total[i] += gradient[i];
+            }
         }
-    }
-    Access::Fp32::store(op.table, id, column, total);
+        Access::Fp32::store(op.table, id, column, total);
+    });
 }
 
 /* ---- Activations --------------------------------------------------------------------------- */
@@ -143,12 +166,9 @@ FT_DEVICE Activated<kCount> activate(ft_nonlinearity function, const Floats<kCou
 
 /* The backward pass redoes the forward pass and goes on, so both give the same output. */
 template <class Access, bool kBackward>
-__global__ void activation(ft_activation op, ft_matrix right_half, Cover cover) {
+FT_DEVICE void activate_vector(const ft_activation &op, const ft_matrix &right_half,
+                               const RowDropout &dropout, int64_t row, int64_t column) {
     constexpr int kCount = Access::kCount;
-    int64_t row, column;
-    if (!cover.locate<kCount>(row, column)) {
-        return;
-    }
     Floats<kCount> left = Access::load(op.hidden, row, column);
     Floats<kCount> right = {};
     Floats<kCount> output = {};
@@ -158,7 +178,7 @@ __global__ void activation(ft_activation op, ft_matrix right_half, Cover cover) 
     if (kBackward) {
         output = Access::load(op.output, row, column);
     }
-    const Floats<kCount> factors = dropout_factors<kCount>(op.dropout, row, column);
+    const Floats<kCount> factors = dropout.factors<kCount>(column);
     const Activated<kCount> activated = activate(op.function, left);
 #pragma unroll
     for (int i = 0; i < kCount; i++) {
@@ -177,21 +197,28 @@ __global__ void activation(ft_activation op, ft_matrix right_half, Cover cover) 
     }
 }
 
+template <class Access, bool kBackward>
+__global__ void activation(ft_activation op, ft_matrix right_half, Cover cover) {
+    cover.for_own_vectors<Access::kCount>(
+        op.dropout, [&](const RowDropout &dropout, int64_t row, int64_t column) {
+            activate_vector<Access, kBackward>(op, right_half, dropout, row, column);
+        });
+}
+
 /* ---- Casts --------------------------------------------------------------------------------- */
 
 template <class Input, class Output> __global__ void cast(ft_cast op, Cover cover) {
     constexpr int kCount = Input::kCount;
-    int64_t row, column;
-    if (!cover.locate<kCount>(row, column)) {
-        return;
-    }
-    Floats<kCount> values = Input::load(op.input, row, column);
-    const Floats<kCount> factors = dropout_factors<kCount>(op.dropout, row, column);
+    cover.for_own_vectors<kCount>(
+        op.dropout, [&](const RowDropout &dropout, int64_t row, int64_t column) {
+            Floats<kCount> values = Input::load(op.input, row, column);
+            const Floats<kCount> factors = dropout.factors<kCount>(column);
 #pragma unroll
-    for (int i = 0; i < kCount; i++) {
-        values[i] *= factors[i];
-    }
-    Output::store(op.output, row, column, values);
+            for (int i = 0; i < kCount; i++) {
+                values[i] *= factors[i];
+            }
+            Output::store(op.output, row, column, values);
+        });
 }
 
 /* ---- Launching ----------------------------------------------------------------------------- */
@@ -221,7 +248,7 @@ void launch_activation(ft_device *device, const char *name, const ActivationKern
         static_cast<char *>(op.hidden.data) + op.output.columns * ft_dtype_bytes(type);
     const Variant variant =
         choose_variant(type, are_vectors(widest_count(type), op.hidden, op.output));
-    launch_over(device, name, kernels[variant], op.output, count_of(variant), op, right_half);
+    launch_over(device, name, kernels[variant], op.output, share_of(variant), op, right_half);
 }
 
 } // namespace
@@ -234,13 +261,14 @@ void ft_cuda_embed(ft_device *device, const ft_embed *op) {
     const ft_dtype type = op->rows.type;
     const Variant variant =
         choose_variant(type, are_vectors(widest_count(type), op->table, op->rows));
-    launch_over(device, "embed", kEmbed[variant], op->rows, count_of(variant), *op);
+    launch_over(device, "embed", kEmbed[variant], op->rows, share_of(variant), *op);
 }
 
 void ft_cuda_embed_backward(ft_device *device, const ft_embed *op) {
     const Variant variant = choose_variant(op->rows.type, are_vectors(4, op->table, op->rows));
     ft_matrix groups = op->rows;
     groups.rows = op->lookup.groups;
+    /* One vector to a thread: a frequent id is a long chain already. */
     launch_over(device, "embed_backward", kEmbedBackward[variant], groups, 4, *op);
 }
 
@@ -258,5 +286,5 @@ void ft_cuda_cast(ft_device *device, const ft_cast *op) {
     const int count = converts ? 4 : widest_count(type);
     const Variant variant = choose_variant(type, are_vectors(count, op->input, op->output));
     launch_over(device, "cast", (converts ? kConvert : kCopy)[variant], op->output,
-                converts ? 4 : count_of(variant), *op);
+                converts ? kVectorsPerThread * count : share_of(variant), *op);
 }

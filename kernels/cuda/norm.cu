@@ -1,12 +1,21 @@
 /* Residual add, dropout and RMS norm in one pass. A block takes one row at a time, and each thread
  * keeps the same four columns throughout, with their weights and weight gradients in registers. */
 #include "cuda/reduce.cuh"
+#include "cuda/row_dropout.cuh"
 
 namespace {
 
-FT_DEVICE float inverse_rms(float squares, int64_t width, float epsilon) {
-    return rsqrtf(fmaf(squares, __frcp_rn(static_cast<float>(width)), epsilon));
-}
+/* Both passes take their means this way, and so agree to the bit. */
+struct RowMean {
+    float per_column;
+
+    FT_DEVICE explicit RowMean(int64_t width) : per_column(1.0F / static_cast<float>(width)) {
+    }
+
+    FT_DEVICE float inverse_rms(float squares, float epsilon) const {
+        return rsqrtf(fmaf(squares, per_column, epsilon));
+    }
+};
 
 FT_DEVICE Floats<4> normalize(Floats<4> sum, const Floats<4> &weight, float scale) {
 #pragma unroll
@@ -18,14 +27,15 @@ FT_DEVICE Floats<4> normalize(Floats<4> sum, const Floats<4> &weight, float scal
 
 /* residual + dropout(branch), which is also stored if there is a branch. */
 template <class Access>
-FT_DEVICE Floats<4> close_sublayer(const ft_norm &op, int64_t row, int64_t column) {
+FT_DEVICE Floats<4> close_sublayer(const ft_norm &op, const RowDropout &dropout, int64_t row,
+                                   int64_t column) {
     Floats<4> sum = {};
     if (op.residual.data != nullptr) {
         sum = Access::Fp32::load(op.residual, row, column);
     }
     if (op.branch.data != nullptr) {
         const Floats<4> branch = Access::load(op.branch, row, column);
-        const Floats<4> factors = dropout_factors<4>(op.dropout, row, column);
+        const Floats<4> factors = dropout.factors<4>(column);
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             sum[i] = fmaf(branch[i], factors[i], sum[i]);
@@ -41,15 +51,19 @@ template <class Access> __global__ __launch_bounds__(kMostThreads, 1) void norm(
     const ft_matrix weights = as_row(op.weight, width);
     const int own = 4 * threadIdx.x;
     const Floats<4> weight = own < width ? Fp32::load(weights, 0, own) : Floats<4>{};
+    const RowMean mean(width);
+    RowDropout dropout(op.branch.data != nullptr ? op.dropout : ft_dropout{});
 
     for (int64_t row = blockIdx.x; row < op.normed.rows; row += gridDim.x) {
-        const Floats<4> sum = own < width ? close_sublayer<Access>(op, row, own) : Floats<4>{};
+        dropout.start_row(row);
+        const Floats<4> sum =
+            own < width ? close_sublayer<Access>(op, dropout, row, own) : Floats<4>{};
         float squares = add_dot(0.0F, sum, sum);
         for_own_columns(4 * blockDim.x, width, [&](int64_t column) {
-            const Floats<4> more = close_sublayer<Access>(op, row, column);
+            const Floats<4> more = close_sublayer<Access>(op, dropout, row, column);
             squares = add_dot(squares, more, more);
         });
-        const float scale = inverse_rms(reduce_block<Sum>(squares), width, op.epsilon);
+        const float scale = mean.inverse_rms(reduce_block<Sum>(squares), op.epsilon);
 
         if (own < width) {
             Access::store(op.normed, row, own, normalize(sum, weight, scale));
@@ -62,6 +76,14 @@ template <class Access> __global__ __launch_bounds__(kMostThreads, 1) void norm(
         });
     }
 }
+
+/* What all columns of a row share in the backward pass, once its sums are known. */
+struct BackwardRow {
+    int64_t index;
+    float scale;      /* s */
+    float projection; /* s^2 * mean(w g x) */
+    const RowDropout &dropout;
+};
 
 /* Four columns of a row in the backward pass. With x the sum, w the weight, g the gradient of the
  * output and s = 1 / rms(x):
@@ -82,12 +104,10 @@ template <class Access> struct BackwardColumns {
         moments[1] = add_dot(moments[1], normalize(gradient, weight, 1.0F), sum);
     }
 
-    FT_DEVICE void finish(const ft_norm_backward &op, int64_t row, int64_t column,
-                          const Floats<4> &weight, const float (&moments)[2],
-                          Floats<4> &weight_gradient) {
-        const float scale = inverse_rms(moments[0], op.sum.columns, op.epsilon);
-        const float projection = moments[1] * scale * scale / static_cast<float>(op.sum.columns);
-        Floats<4> branch_gradient = dropout_factors<4>(op.dropout, row, column);
+    FT_DEVICE void finish(const ft_norm_backward &op, const BackwardRow &whole, int64_t column,
+                          const Floats<4> &weight, Floats<4> &weight_gradient) {
+        const auto [row, scale, projection, dropout] = whole;
+        Floats<4> branch_gradient = dropout.factors<4>(column);
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             sum_gradient[i] += scale * (weight[i] * gradient[i] - sum[i] * projection);
@@ -113,8 +133,11 @@ __global__ __launch_bounds__(kMostThreads, 1) void norm_backward(ft_norm_backwar
     const int own = 4 * threadIdx.x;
     const Floats<4> weight = own < width ? Fp32::load(weights, 0, own) : Floats<4>{};
     Floats<4> weight_gradient = {};
+    const RowMean mean(width);
+    RowDropout dropout(op.dropout);
 
     for (int64_t row = blockIdx.x; row < op.sum.rows; row += gridDim.x) {
+        dropout.start_row(row);
         BackwardColumns<Access> columns;
         float moments[2] = {};
         if (own < width) {
@@ -127,15 +150,18 @@ __global__ __launch_bounds__(kMostThreads, 1) void norm_backward(ft_norm_backwar
             more.add_moments(Fp32::load(weights, 0, column), moments);
         });
         reduce_block<Sum>(moments);
+        const float scale = mean.inverse_rms(moments[0], op.epsilon);
+        const BackwardRow whole = {row, scale, moments[1] * scale * scale * mean.per_column,
+                                   dropout};
 
         if (own < width) {
-            columns.finish(op, row, own, weight, moments, weight_gradient);
+            columns.finish(op, whole, own, weight, weight_gradient);
         }
         for_own_columns(4 * blockDim.x, width, [&](int64_t column) {
             const bool resumes = is_trained && row != blockIdx.x;
             Floats<4> partial = resumes ? Fp32::load(partials, blockIdx.x, column) : Floats<4>{};
             columns.load(op, row, column);
-            columns.finish(op, row, column, Fp32::load(weights, 0, column), moments, partial);
+            columns.finish(op, whole, column, Fp32::load(weights, 0, column), partial);
             if (is_trained) {
                 Fp32::store(partials, blockIdx.x, column, partial);
             }

@@ -1,8 +1,8 @@
 /* Moving a few neighbouring elements of a row between global memory and fp32 registers.
  *
  * A memory-bound kernel is written once, over an access type. `Vectors` moves a thread's elements
- * with one instruction, and needs aligned rows of a known type. `Elements` takes any matrix. Each
- * thread gets the same columns either way, so the choice does not change a result. */
+ * with one instruction, and needs aligned rows of a known type. `Elements` takes any matrix. A
+ * thread gets the same four columns either way, so alignment need not change the order of a sum. */
 #pragma once
 
 #include "cuda/launch.cuh"
@@ -175,26 +175,4 @@ enum Variant { kFp32Vectors = FT_F32, kBf16Vectors = FT_BF16, kAnyElements };
 
 inline Variant choose_variant(ft_dtype type, bool vectors) {
     return vectors ? static_cast<Variant>(type) : kAnyElements;
-}
-
-/* ---- Dropout ------------------------------------------------------------------------------- */
-
-/* What dropout multiplies each of a thread's columns by: the scale, or zero. */
-template <int kCount>
-FT_DEVICE Floats<kCount> dropout_factors(const ft_dropout &dropout, int64_t row, int64_t column) {
-    Floats<kCount> factors;
-#pragma unroll
-    for (int i = 0; i < kCount; i++) {
-        factors[i] = 1.0F;
-    }
-    if (dropout.threshold != 0) {
-        const uint32_t key = ft_dropout_row_key(dropout.row_seeds[row], dropout.site, 0);
-        const float scale = ft_dropout_scale(dropout.threshold);
-        __builtin_assume(column % kCount == 0);
-#pragma unroll
-        for (int i = 0; i < kCount; i++) {
-            factors[i] = ft_dropout_keeps(key, column + i, dropout.threshold) ? scale : 0.0F;
-        }
-    }
-    return factors;
 }

@@ -1,4 +1,6 @@
 /* Attention's kernels and their launches. tiles.cuh has the plan of them. */
+#include <initializer_list>
+
 #include "cuda/attention/backward.cuh"
 #include "cuda/attention/scalar_cores.cuh"
 #include "cuda/attention/tensor_cores.cuh"
@@ -10,6 +12,16 @@ constexpr int kCompiledArch = __CUDA_ARCH__ / 10;
 #else
 constexpr int kCompiledArch = 0;
 #endif
+
+/* The architecture that the device's code was compiled for. In a build narrowed to older GPUs it is
+ * older than the device itself, whose driver then compiles that PTX. */
+int code_arch(const ft_device *device) {
+    int newest = 0;
+    for (const int compiled : {__CUDA_ARCH_LIST__}) {
+        newest = compiled / 10 <= device->arch ? compiled / 10 : newest;
+    }
+    return newest;
+}
 
 /* Where an engine cannot run, its kernels are empty and never launched. */
 template <class Engine>
@@ -97,7 +109,7 @@ const EngineKernels &choose_engine(const ft_device *device, const ft_attention &
                            suits_tensor_cores(op.value) && suits_tensor_cores(op.context) &&
                            (suits_tensor_cores(gradients) && ...);
     const EngineKernels *engine = kEngines;
-    while (engine->oldest_arch > 0 && !(is_suited && device->arch >= engine->oldest_arch &&
+    while (engine->oldest_arch > 0 && !(is_suited && code_arch(device) >= engine->oldest_arch &&
                                         op.head_size == engine->forward.width)) {
         engine++;
     }
@@ -117,7 +129,7 @@ cudaError_t ft_cuda_load_attention(const ft_device *device) {
         status = status == cudaSuccess ? kernel.load() : status;
     };
     for (const EngineKernels &engine : kEngines) {
-        if (device->arch >= engine.oldest_arch) {
+        if (code_arch(device) >= engine.oldest_arch) {
             load(engine.forward);
             load(engine.queries);
             load(engine.keys);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/attention/tiles.cuh"
+#include "cuda/row_dropout.cuh"
 
 /* The hash key of a query, given its row in the batch. */
 FT_DEVICE uint32_t query_hash_key(const ft_dropout &dropout, int row) {
@@ -29,15 +30,13 @@ class TileDropout {
             tile.for_each([&](float, int i, int j) { visit(i, j, true); });
             return;
         }
-        /* A hash sees hash key + column * FT_GOLDEN_RATIO. With the varying part of the column
-         * moved into the key, what is left of each product is a constant. */
         const int own_key = first_key + (kOrientation == kQueryRows ? column_of(0) : row_of(0));
-        const uint32_t moved = own_key * FT_GOLDEN_RATIO;
         tile.for_each([&](float, int i, int j) {
             const int query = kOrientation == kQueryRows ? i : j;
             const int further = kOrientation == kQueryRows ? 8 * (j / 2) + j % 2 : 8 * i;
             if ((further & 8) == 0) {
-                const uint32_t pair = ft_dropout_pair(hash_key(query) + moved, further);
+                const uint32_t pair =
+                    ft_dropout_pair(RowDropout::key_from(hash_key(query), own_key), further);
                 const bool keeps_later = pair >> 16 >= threshold;
                 visit(i, j, (pair & 0xffffU) >= threshold);
                 if (kOrientation == kQueryRows) {
