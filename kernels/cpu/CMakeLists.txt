@@ -1,4 +1,6 @@
 find_package(Threads REQUIRED)
+find_library(FT_GLOO_LIBRARY gloo REQUIRED)
+find_path(FT_GLOO_HEADERS gloo/allreduce.h REQUIRED)
 
 # OpenBLAS is loaded at run time; blas.c says why. Debian keeps each build in a folder of its own.
 find_library(FT_OPENBLAS NAMES libopenblas.so.0 PATH_SUFFIXES openblas-pthread REQUIRED)
@@ -16,10 +18,13 @@ function(ft_add_cpu_kernels target set lanes)
   target_compile_options(${target} PRIVATE -ffp-contract=off -fno-math-errno ${ARGN})
 endfunction()
 
-add_library(ft_cpu STATIC backend.c blas.c kernels.c matmul.c memory.c pool.c system.c traits.c)
+add_library(ft_cpu STATIC
+  backend.c blas.c collectives.c gloo.cc kernels.c matmul.c memory.c pool.c system.c traits.c)
+target_include_directories(ft_cpu SYSTEM PRIVATE ${FT_GLOO_HEADERS})
+set_source_files_properties(gloo.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 target_include_directories(ft_cpu PUBLIC ${PROJECT_SOURCE_DIR}/kernels)
 target_compile_definitions(ft_cpu PRIVATE FT_OPENBLAS="${FT_OPENBLAS}")
-target_link_libraries(ft_cpu PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(ft_cpu PUBLIC ${FT_GLOO_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
 
 ft_add_cpu_kernels(ft_cpu_portable portable 4)
 target_sources(ft_cpu PRIVATE $<TARGET_OBJECTS:ft_cpu_portable>)

@@ -1,5 +1,5 @@
 /* The CPU backend's table. Each entry checks its operands and hands them to a kernel; the work is
- * done when it returns, so streams and events have nothing to order. */
+ * done when it returns. Only collectives run in the background, so only they are waited for. */
 #include "backend.h"
 
 #include <errno.h>
@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collectives.h"
 #include "matmul.h"
 #include "memory.h"
 #include "scratch.h"
@@ -17,14 +18,20 @@ struct ft_device {
     size_t scratch_bytes;
     const ft_cpu_kernels *kernels;
     ft_blas *blas;
+    ft_collectives *collectives; /* NULL unless connected */
     bool products_are_warm;
     char failure[256]; /* empty until there is one */
+};
+
+struct ft_event {
+    uint64_t collectives; /* how many come before it */
 };
 
 /* ---- Opening and closing ------------------------------------------------------------------- */
 
 static void close_device(ft_device *device) {
     if (device != NULL) {
+        ft_collectives_stop(device->collectives);
         ft_pool_stop(device->cpu.pool);
         ft_blas_unload(device->blas);
         free(device);
@@ -108,6 +115,38 @@ static bool may_run(ft_device *device, const char *operation, bool has_bf16, siz
                    "the scratch block is too small");
 }
 
+/* ---- Collectives --------------------------------------------------------------------------- */
+
+static void connect_ranks(ft_device *device, const ft_peers *peers) {
+    if (failure(device) == NULL) {
+        device->collectives = ft_collectives_start(peers, device->failure, sizeof device->failure);
+    }
+}
+
+static void disconnect_ranks(ft_device *device) {
+    ft_collectives_stop(device->collectives);
+    device->collectives = NULL;
+}
+
+static void all_reduce(ft_device *device, const ft_all_reduce *op) {
+    if (require(device, __func__, device->collectives != NULL, "the ranks are not connected")) {
+        ft_collectives_queue(device->collectives, op);
+    }
+}
+
+static void await_collectives(ft_device *device, uint64_t count) {
+    const char *problem = ft_collectives_await(device->collectives, count);
+    require(device, "all_reduce", problem == NULL, problem);
+}
+
+static uint64_t queued_on(const ft_device *device, ft_stream stream) {
+    return stream == FT_STREAM_COLLECTIVE ? ft_collectives_queued(device->collectives) : 0;
+}
+
+static void synchronize(ft_device *device, ft_stream stream) {
+    await_collectives(device, queued_on(device, stream));
+}
+
 /* ---- Memory and streams -------------------------------------------------------------------- */
 
 static void query_memory(ft_device *device, ft_device_memory *memory) {
@@ -120,7 +159,7 @@ static void *allocate(ft_device *device, size_t bytes) {
 }
 
 static void release(ft_device *device, void *block) {
-    (void)device;
+    synchronize(device, FT_STREAM_COLLECTIVE);
     free(block);
 }
 
@@ -131,8 +170,8 @@ static void set_scratch(ft_device *device, void *scratch, size_t bytes) {
 
 static void copy(ft_device *device, ft_stream stream, ft_direction direction, void *to,
                  const void *from, size_t bytes) {
-    (void)stream;
     (void)direction;
+    synchronize(device, stream);
     if (failure(device) == NULL) {
         ft_cpu_copy(device->cpu.pool, to, from, bytes);
     }
@@ -144,25 +183,27 @@ static void fill(ft_device *device, void *to, uint8_t byte, size_t bytes) {
     }
 }
 
-/* Any handle but NULL will do, since nothing is ever read through it. */
 static ft_event *create_event(ft_device *device) {
-    return (ft_event *)device;
+    ft_event *event = calloc(1, sizeof *event);
+    require(device, __func__, event != NULL, "out of host memory");
+    return event;
 }
 
 static void destroy_event(ft_device *device, ft_event *event) {
     (void)device;
-    (void)event;
+    free(event);
 }
 
-static void pass_event(ft_device *device, ft_stream stream, ft_event *event) {
-    (void)device;
-    (void)stream;
-    (void)event;
+static void record_event(ft_device *device, ft_stream stream, ft_event *event) {
+    if (failure(device) == NULL) {
+        event->collectives = queued_on(device, stream);
+    }
 }
 
-static void synchronize(ft_device *device, ft_stream stream) {
-    (void)device;
-    (void)stream;
+static void await_event(ft_device *device, ft_stream stream, ft_event *event) {
+    if (failure(device) == NULL && stream != FT_STREAM_COLLECTIVE) {
+        await_collectives(device, event->collectives);
+    }
 }
 
 /* ---- Operations ---------------------------------------------------------------------------- */
@@ -293,9 +334,12 @@ const ft_backend *ft_cpu_backend(void) {
         .fill = fill,
         .create_event = create_event,
         .destroy_event = destroy_event,
-        .record_event = pass_event,
-        .await_event = pass_event,
+        .record_event = record_event,
+        .await_event = await_event,
         .synchronize = synchronize,
+        .connect = connect_ranks,
+        .disconnect = disconnect_ranks,
+        .all_reduce = all_reduce,
         .matmul = matmul,
         .embed = embed,
         .embed_backward = embed_backward,

@@ -9,6 +9,8 @@ enum {
     LIBRARY_BYTES = 3 << 20,
     CALLER_BYTES = 3584 << 10, /* with AVX-512; it is 2.3 MiB with AVX2 */
     THREAD_BYTES = 64 << 10,
+    /* Gloo's two buffers of 1 MiB, its code, and the threads that talk to other ranks. */
+    COLLECTIVE_BYTES = 4 << 20,
     HALF_SPEED_ROWS = 16,
 };
 
@@ -36,6 +38,7 @@ ft_traits ft_cpu_traits(int32_t threads) {
         .logits_bytes = LOGITS_BYTES,
         .runtime_bytes = LIBRARY_BYTES + (size_t)threads * THREAD_BYTES +
                          (size_t)smaller(threads, FT_BLAS_MAX_CALLERS) * CALLER_BYTES,
+        .collective_bytes = COLLECTIVE_BYTES,
         .half_speed_rows = HALF_SPEED_ROWS,
         .round_rows = round_rows,
         .scratch_bytes = scratch_bytes,

@@ -1,0 +1,26 @@
+/* Gloo, as far as we use it, for C. A function that fails says why in `message`. */
+#ifndef FT_KERNELS_CPU_GLOO_H
+#define FT_KERNELS_CPU_GLOO_H
+
+#include "backend.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ft_gloo ft_gloo;
+
+ft_gloo *ft_gloo_connect(const ft_peers *peers, char *message, size_t message_size);
+void ft_gloo_close(ft_gloo *gloo);
+
+/* Waits for as long as the other ranks take. */
+bool ft_gloo_all_reduce(ft_gloo *gloo, const ft_all_reduce *op, char *message, size_t message_size);
+
+/* From any thread: makes the all-reduce in progress fail, and all later ones. */
+void ft_gloo_interrupt(ft_gloo *gloo);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
