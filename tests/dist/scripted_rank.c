@@ -1,0 +1,103 @@
+/* A rank that behaves in ways that training cannot be made to:
+ *
+ *     scripted_rank SCRIPT [--KEY VALUE]...
+ *
+ * The last rank follows the script, while the others wait for it in an all-reduce. */
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/units.h"
+#include "dist/ranks.h"
+
+#define SLOW_SECONDS 3.0
+
+static const char *script;
+
+/* A little work every now and then, as with a slow disk. */
+static ft_status dawdle(ft_group *group, ft_activity activity, bool reports, ft_error *error) {
+    FT_TRY(ft_group_report(group, activity, error));
+    for (const double end = ft_now() + SLOW_SECONDS; ft_now() < end;) {
+        poll(NULL, 0, 20);
+        if (reports) {
+            FT_TRY(ft_group_report(group, activity, error));
+        }
+    }
+    return FT_OK;
+}
+
+static ft_status follow_script(ft_group *group, ft_error *error) {
+    if (strcmp(script, "save-slowly") == 0) {
+        return dawdle(group, FT_SAVING, false, error);
+    }
+    if (strcmp(script, "evaluate-slowly") == 0) {
+        return dawdle(group, FT_EVALUATING, true, error);
+    }
+    if (strcmp(script, "fail") == 0) {
+        return FT_FAIL(error, FT_DOES_NOT_FIT, "as scripted");
+    }
+    /* A wait for a GPU that hangs uses the processor; a wait for a disk that hangs does not. */
+    const bool spins = strcmp(script, "hang-in-training") == 0;
+    FT_TRY(ft_group_report(group, spins ? FT_TRAINING : FT_SAVING, error));
+    for (;;) {
+        poll(NULL, 0, spins ? 20 : -1);
+    }
+}
+
+static ft_status play(ft_group *group, ft_runtime *runtime, float *sum, ft_error *error) {
+    const ft_seat seat = ft_group_seat(group);
+    FT_TRY(ft_runtime_open_cpu(runtime, 1, error));
+    FT_TRY(ft_group_connect(group, runtime, error));
+    if (seat.rank == seat.ranks - 1) {
+        FT_TRY(follow_script(group, error));
+    }
+    FT_TRY(ft_group_report(group, FT_WAITING, error));
+    *sum = (float)seat.rank + 1;
+    FT_CALL(runtime, all_reduce, &(ft_all_reduce){sum, false, 1});
+    FT_CALL(runtime, synchronize, FT_STREAM_COLLECTIVE);
+    return ft_runtime_wait(runtime, error);
+}
+
+static ft_status work(const ft_config *config, ft_group *group, FILE *out, const ft_log *log,
+                      ft_error *error) {
+    (void)config, (void)log;
+    ft_runtime runtime = {0};
+    float sum = 0;
+    const ft_status status = ft_group_end(group, play(group, &runtime, &sum, error), error);
+    ft_runtime_close(&runtime);
+    fprintf(out, "rank %d returned %d, with the sum %g\n", ft_group_seat(group).rank, status, sum);
+    return status;
+}
+
+static void report_failure(ft_status status, const ft_error *error) {
+    if (!ft_tell_launcher(status, error)) {
+        fprintf(stderr, "error: %s\n", error->message);
+    }
+}
+
+static void last_resort(ft_status status, const ft_error *error) {
+    fputs("the last resort\n", stderr);
+    report_failure(status, error);
+    _exit((int)status);
+}
+
+static ft_status run(ft_config *config, int argc, char **argv, ft_error *error) {
+    FT_TRY(ft_config_set(config, "config_name", "none", error));
+    FT_TRY(ft_config_apply_flags(config, argc - 2, argv + 2, error));
+    FT_TRY(ft_config_finish(config, NULL, error));
+    return ft_run_ranks(work, config, &(ft_process){argv, last_resort}, stdout, NULL, error);
+}
+
+int main(int argc, char **argv) {
+    ft_error error;
+    ft_config *config = NULL;
+    FT_ASSERT(argc >= 2 && ft_config_create(&config, &error) == FT_OK);
+    script = argv[1];
+    const ft_status status = run(config, argc, argv, &error);
+    if (status != FT_OK) {
+        report_failure(status, &error);
+    }
+    ft_config_free(config);
+    return (int)status;
+}
