@@ -1,0 +1,66 @@
+/* Spider's two metrics, exact set match and execution accuracy: see docs/metrics.md. */
+#ifndef FT_TASKS_SQL_SCORE_H
+#define FT_TASKS_SQL_SCORE_H
+
+#include "base/error.h"
+#include "base/units.h"
+
+#define FT_SQL_DEFAULT_SECONDS 60.0
+#define FT_SQL_DEFAULT_MEMORY (512 * FT_MIB)
+#define FT_SQL_MINIMUM_MEMORY (16 * FT_MIB)
+
+typedef struct {
+    const char *dataset_dir; /* holds database/ID/ID.sqlite */
+    /* Holds a folder ID of databases, on all of which results must agree. NULL for those in
+     * dataset_dir. */
+    const char *test_suite_dir;
+    bool skip_execution;
+    double seconds; /* for each query; 0 for the default */
+    /* The most host memory that scoring takes, beyond one schema and 128 bytes an example: parse
+     * trees, SQLite's heap and the results. A query that needs more fails. 0 for the default, and
+     * otherwise at least FT_SQL_MINIMUM_MEMORY. */
+    size_t memory;
+} ft_sql_options;
+
+typedef struct {
+    const char *database_id, *gold, *predicted; /* UTF-8; the queries have no "ID | " in front */
+    bool continues_dialogue;                    /* that of the example before it */
+} ft_sql_example;
+
+typedef enum {
+    FT_EASY,
+    FT_MEDIUM,
+    FT_HARD,
+    FT_EXTRA_HARD,
+    FT_UNRATED, /* the gold query is outside Spider's grammar, so nothing is an exact match */
+    FT_HARDNESS_COUNT,
+} ft_hardness;
+
+/* "easy", "medium", "hard", "extra" or "unrated". */
+const char *ft_hardness_name(ft_hardness hardness);
+
+typedef struct {
+    ft_hardness hardness;
+    bool exact_match, exec;
+} ft_sql_verdict;
+
+/* Fills verdicts[0 .. count). No query makes this fail: one that cannot be parsed or run is a miss,
+ * and the log gets a warning if it is a gold query or met a limit. A missing or damaged database is
+ * bad input. Queries run in a forked process, so no other thread may be inside SQLite. */
+ft_status ft_sql_score(const ft_sql_options *options, const ft_sql_example *examples, size_t count,
+                       ft_sql_verdict *verdicts, const ft_log *log, ft_error *error);
+
+typedef struct {
+    size_t count, exact_match, exec;
+} ft_sql_tally;
+
+typedef struct {
+    ft_sql_tally by_hardness[FT_HARDNESS_COUNT];
+    ft_sql_tally questions;
+    ft_sql_tally interactions; /* a dialogue is right if all of its questions are */
+} ft_sql_totals;
+
+ft_sql_totals ft_sql_add_up(const ft_sql_example *examples, const ft_sql_verdict *verdicts,
+                            size_t count);
+
+#endif
