@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "config/config.h"
 
 #define SPLIT_FLAG "--split"
@@ -37,9 +38,61 @@ static ft_status take_own_options(const command *chosen, int *count, char **argu
     return FT_OK;
 }
 
+void describe_required_options(const command *chosen, char *text, size_t size) {
+    text[0] = '\0';
+    for (int i = 0; i < MAX_OPTIONS && chosen->required_options[i] != NULL; i++) {
+        ft_append(text, size, "%s%s PATH", i > 0 ? " " : "", chosen->required_options[i]);
+    }
+}
+
+/* Which of them `argument` is, up to any "=" and with dashes or underscores, or -1. */
+static int find_required_option(const command *chosen, const char *argument) {
+    for (int option = 0; option < MAX_OPTIONS && chosen->required_options[option] != NULL;
+         option++) {
+        const char *name = chosen->required_options[option];
+        size_t same = 0;
+        while (name[same] != '\0' && name[same] == (argument[same] == '_' ? '-' : argument[same])) {
+            same++;
+        }
+        if (name[same] == '\0' && (argument[same] == '\0' || argument[same] == '=')) {
+            return option;
+        }
+    }
+    return -1;
+}
+
+static ft_status read_required_options(const command *chosen, int count, char **arguments,
+                                       invocation *call, ft_error *error) {
+    char usage[256];
+    describe_required_options(chosen, usage, sizeof usage);
+    for (int i = 0; i < count; i++) {
+        const int option = find_required_option(chosen, arguments[i]);
+        if (option < 0) {
+            return FT_FAIL(error, FT_BAD_INPUT, "%s does not take \"%s\"; give it %s", chosen->name,
+                           arguments[i], usage);
+        }
+        const char *equals = strchr(arguments[i], '=');
+        if (equals != NULL) {
+            call->values[option] = equals + 1;
+        } else if (i + 1 < count && strncmp(arguments[i + 1], "--", 2) != 0) {
+            call->values[option] = arguments[++i];
+        }
+    }
+    for (int i = 0; i < MAX_OPTIONS && chosen->required_options[i] != NULL; i++) {
+        if (call->values[i] == NULL || call->values[i][0] == '\0') {
+            return FT_FAIL(error, FT_BAD_INPUT, "no path is given for %s; %s takes %s",
+                           chosen->required_options[i], chosen->name, usage);
+        }
+    }
+    return FT_OK;
+}
+
 ft_status read_arguments(const command *chosen, int count, char **arguments, ft_config *config,
                          invocation *call, ft_error *error) {
     FT_TRY(take_own_options(chosen, &count, arguments, call, error));
+    if (chosen->required_options[0] != NULL) {
+        return read_required_options(chosen, count, arguments, call, error);
+    }
     if (chosen->needs_no_model) {
         FT_TRY(ft_config_set(config, "config_name", "none", error));
     } else if (count == 0) {

@@ -9,4 +9,7 @@
 ft_status read_arguments(const command *chosen, int count, char **arguments, ft_config *config,
                          invocation *call, ft_error *error);
 
+/* "--gold PATH --pred PATH"; empty for a command that takes a config. */
+void describe_required_options(const command *chosen, char *text, size_t size);
+
 #endif

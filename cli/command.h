@@ -6,8 +6,11 @@
 
 #include "ft_seq2seq.h"
 
+enum { MAX_OPTIONS = 4 };
+
 typedef struct {
     const ft_config *config;
+    const char *values[MAX_OPTIONS]; /* of the command's required_options */
     const ft_process *process;
     ft_format format;
     ft_split split;
@@ -18,6 +21,8 @@ typedef struct {
     const char *name; /* one word, or two */
     const char *summary;
     const char *details; /* for its own --help, with an example */
+    /* A command that has these takes no config and no keys. Each is followed by a path. */
+    const char *required_options[MAX_OPTIONS];
     bool takes_json, takes_split, needs_no_model;
     ft_status (*run)(const invocation *call, ft_error *error);
 } command;

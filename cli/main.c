@@ -29,6 +29,13 @@ static void print_overview(FILE *stream) {
 }
 
 static void print_help(const command *chosen) {
+    char options[256];
+    describe_required_options(chosen, options, sizeof options);
+    if (options[0] != '\0') {
+        printf("Usage: ft-seq2seq %s %s%s\n\n%s", chosen->name, options,
+               chosen->takes_json ? " [--json]" : "", chosen->details);
+        return;
+    }
     printf("Usage: ft-seq2seq %s %s%s%s [--KEY VALUE]...\n\n%s\n", chosen->name,
            chosen->needs_no_model ? "[CONFIG]" : "CONFIG",
            chosen->takes_split ? " [--split train|eval]" : "",
