@@ -18,6 +18,18 @@ typedef enum { FT_OPTIM_ADAMW, FT_OPTIM_ADAFACTOR } ft_optim;
 typedef enum { FT_STRATEGY_NO, FT_STRATEGY_STEPS, FT_STRATEGY_EPOCH } ft_strategy;
 
 typedef enum {
+    FT_DATASET_NONE,
+    FT_DATASET_SPIDER,
+    FT_DATASET_COSQL,
+    FT_DATASET_COSQL_AND_SPIDER,
+    FT_DATASET_SPIDER_REALISTIC,
+    FT_DATASET_SPIDER_SYN,
+    FT_DATASET_SPIDER_DK,
+} ft_dataset_name;
+
+typedef enum { FT_SCHEMA_PETESHAW, FT_SCHEMA_VERBOSE } ft_schema_style;
+
+typedef enum {
     FT_LR_LINEAR,
     FT_LR_COSINE,
     FT_LR_COSINE_WITH_RESTARTS,
@@ -73,9 +85,16 @@ struct ft_config {
     int val_max_target_length;               /* max_target_length */
     int max_train_samples, max_eval_samples; /* 0: all */
 
+    /* Text-to-SQL */
+    ft_dataset_name dataset;
+    char *dataset_dir;
+    ft_schema_style schema_serialization_type;
+    bool schema_serialization_randomized, schema_serialization_with_db_id;
+    bool schema_serialization_with_db_content, normalize_query, target_with_db_id;
+
     /* What to do, and where the results go */
     bool do_train;
-    bool do_eval;     /* whether there is a validation_file. If false, nothing is ever evaluated. */
+    bool do_eval;     /* whether there is data for it. If false, nothing is ever evaluated. */
     char *output_dir; /* "trainer_output" */
     bool overwrite_output_dir;
     char *gradients_file;

@@ -22,6 +22,23 @@ static ft_status apply_settings(ft_config *config, ft_error *error) {
     return FT_OK;
 }
 
+/* PICARD's limits: a schema is longer than the text of most tasks, and so is its SQL. */
+static void apply_dataset_defaults(ft_config *config) {
+    enum { SQL_LENGTH_LIMIT = 512 };
+    if (config->dataset == FT_DATASET_NONE) {
+        return;
+    }
+    if (!ft_config_given(config, "max_source_length")) {
+        config->max_source_length = SQL_LENGTH_LIMIT;
+    }
+    if (!ft_config_given(config, "max_target_length")) {
+        config->max_target_length = SQL_LENGTH_LIMIT;
+    }
+    if (!ft_config_given(config, "val_max_target_length")) {
+        config->val_max_target_length = config->max_target_length;
+    }
+}
+
 static bool is_asked_for(const ft_config *config, const ft_key *key, ft_key_role role) {
     return key->role == role && !ft_value_is_neutral(key, ft_record_value(config->record, key));
 }
@@ -79,7 +96,8 @@ static ft_status resolve_warmup(ft_config *config, const ft_log *log, ft_error *
 static ft_status resolve_evaluation(ft_config *config, const ft_log *log, ft_error *error) {
     const bool during_training = config->eval_strategy != FT_STRATEGY_NO || config->eval_on_start;
     if (!ft_config_given(config, "do_eval")) {
-        config->do_eval = config->validation_file != NULL || during_training;
+        config->do_eval = config->validation_file != NULL || config->dataset != FT_DATASET_NONE ||
+                          during_training;
     } else if (!config->do_eval && during_training) {
         warn_unused(log,
                     config->eval_strategy == FT_STRATEGY_NO ? "eval_on_start" : "eval_strategy",
@@ -106,6 +124,10 @@ static ft_status check_together(const ft_config *config, ft_error *error) {
             error, FT_BAD_INPUT,
             "no model is named; set model_name_or_path to a folder or a hub name such as "
             "google-t5/t5-small, or config_name to start from random weights");
+    }
+    if (config->dataset_dir != NULL && config->dataset == FT_DATASET_NONE) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "dataset_dir is set, but dataset is not; set it to spider or cosql");
     }
     if (config->fp16 && config->bf16 == FT_SWITCH_ON) {
         return FT_FAIL(error, FT_BAD_INPUT, "fp16 and bf16 are both on; remove fp16");
@@ -146,6 +168,23 @@ static void warn_if_changed(const ft_config *config, const ft_log *log, const ch
     json_object_put(initial);
 }
 
+static void warn_of_idle_data_keys(const ft_config *config, const ft_log *log) {
+    static const char *const schema_keys[] = {"schema_serialization_type",
+                                              "schema_serialization_randomized",
+                                              "schema_serialization_with_db_id",
+                                              "schema_serialization_with_db_content",
+                                              "normalize_query",
+                                              "target_with_db_id"};
+    if (config->dataset == FT_DATASET_NONE) {
+        for (size_t i = 0; i < FT_COUNT(schema_keys); i++) {
+            warn_if_changed(config, log, schema_keys[i], "dataset is not set");
+        }
+    } else if (config->source_column != NULL || config->target_column != NULL) {
+        warn_unused(log, config->source_column != NULL ? "source_column" : "target_column",
+                    "the dataset's format names its fields");
+    }
+}
+
 static void warn_of_idle_keys(const ft_config *config, const ft_log *log) {
     static const char *const adam_keys[] = {"adam_beta1", "adam_beta2", "adam_epsilon"};
     for (size_t i = 0; config->optim != FT_OPTIM_ADAMW && i < FT_COUNT(adam_keys); i++) {
@@ -170,23 +209,26 @@ static void warn_of_idle_keys(const ft_config *config, const ft_log *log) {
 
 ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error) {
     FT_TRY(apply_settings(config, error));
+    apply_dataset_defaults(config);
     FT_TRY(refuse_unsupported(config, error));
     FT_TRY(check_together(config, error));
     json_object *kwargs = ft_record_value(config->record, ft_key_named("lr_scheduler_kwargs"));
     FT_TRY(ft_scheduler_resolve(config, kwargs, error));
     FT_TRY(resolve_warmup(config, log, error));
     FT_TRY(resolve_evaluation(config, log, error));
+    warn_of_idle_data_keys(config, log);
     warn_of_idle_keys(config, log);
     return FT_OK;
 }
 
 ft_status ft_config_require_data(const ft_config *config, ft_error *error) {
-    if (config->do_train && config->train_file == NULL) {
+    const bool has_dataset = config->dataset != FT_DATASET_NONE;
+    if (config->do_train && config->train_file == NULL && !has_dataset) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "there is nothing to train on; set train_file to a JSON Lines file with a "
                        "source and a target in each row");
     }
-    if (config->do_eval && config->validation_file == NULL) {
+    if (config->do_eval && config->validation_file == NULL && !has_dataset) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "do_eval, eval_strategy or eval_on_start asks for evaluation, but there is "
                        "no validation_file; name one, or set do_eval to false");

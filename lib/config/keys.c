@@ -24,6 +24,19 @@ static const ft_word devices[] = {
 static const ft_word strategies[] = {
     {"no", FT_STRATEGY_NO}, {"steps", FT_STRATEGY_STEPS}, {"epoch", FT_STRATEGY_EPOCH}, {0}};
 
+static const ft_word datasets[] = {
+    {"none", FT_DATASET_NONE},
+    {"spider", FT_DATASET_SPIDER},
+    {"cosql", FT_DATASET_COSQL},
+    {"cosql+spider", FT_DATASET_COSQL_AND_SPIDER},
+    {"spider_realistic", FT_DATASET_SPIDER_REALISTIC},
+    {"spider_syn", FT_DATASET_SPIDER_SYN},
+    {"spider_dk", FT_DATASET_SPIDER_DK},
+    {0},
+};
+static const ft_word schema_styles[] = {
+    {"peteshaw", FT_SCHEMA_PETESHAW}, {"verbose", FT_SCHEMA_VERBOSE}, {0}};
+
 static const ft_word optimizers[] = {
     {"adamw_torch", FT_OPTIM_ADAMW},
     {"adafactor", FT_OPTIM_ADAFACTOR},
@@ -66,7 +79,6 @@ static const char no_torch[] = "it tunes PyTorch or transformers, which are not 
 static const char replicated[] =
     "every rank holds the whole model and takes its share of each update";
 static const char no_adapters[] = "no adapters are trained";
-static const char no_schemas[] = "sources and targets are used as the files give them";
 static const char no_other_precision[] = "bf16 alone sets the precision";
 static const char planned_memory[] = "memory is planned before the run starts";
 static const char fixed_log[] = "the log has one form";
@@ -122,9 +134,10 @@ const ft_key ft_keys[] = {
     NO_EFFECT(attn_implementation, "", no_torch),
 
     HEADING("Data"),
-    SETTING(train_file, PATH, "The training examples, as JSON Lines.", .otherwise = "none",
-            .per_host = true),
-    SETTING(validation_file, PATH, "The evaluation examples.", .otherwise = "none",
+    SETTING(train_file, PATH,
+            "The training examples: JSON Lines, or questions in the format of the dataset.",
+            .otherwise = "the dataset's", .per_host = true),
+    SETTING(validation_file, PATH, "The evaluation examples.", .otherwise = "the dataset's",
             .per_host = true),
     SETTING(source_column, TEXT, "The field that holds the input.",
             .otherwise = "guessed from the usual names"),
@@ -145,9 +158,7 @@ const ft_key ft_keys[] = {
     SETTING(max_eval_samples, INTEGER, "Evaluate on only the first so many examples.",
             .range = &ft_range_count, .otherwise = "all"),
     SPELLING(max_val_samples, max_eval_samples),
-    REFUSED(dataset, "", use_files),
     REFUSED(dataset_name, "", use_files),
-    REFUSED(dataset_dir, "", use_files),
     REFUSED(data_dir, "", use_files),
     REFUSED(source_lang, "", "give each row a source and a target field instead"),
     REFUSED(target_lang, "", "give each row a source and a target field instead"),
@@ -169,17 +180,33 @@ const ft_key ft_keys[] = {
     NO_EFFECT(dataloader_in_order, "true", no_loader),
     NO_EFFECT(remove_unused_columns, "true", no_loader),
     NO_EFFECT(label_names, "labels", no_loader),
-    NO_EFFECT(schema_serialization_type, "peteshaw", no_schemas),
-    NO_EFFECT(schema_serialization_randomized, "false", no_schemas),
-    NO_EFFECT(schema_serialization_with_db_id, "true", no_schemas),
-    NO_EFFECT(schema_serialization_with_db_content, "true", no_schemas),
-    NO_EFFECT(normalize_query, "true", no_schemas),
-    NO_EFFECT(target_with_db_id, "true", no_schemas),
+
+    HEADING("Text-to-SQL"),
+    SETTING(dataset, CHOICE,
+            "Read questions and databases in this dataset's layout. Both length limits then "
+            "default to 512.",
+            .words = datasets, .initial = "none"),
+    SETTING(dataset_dir, PATH, "The unpacked Spider or CoSQL folder, or your own in that layout.",
+            .otherwise = "none", .per_host = true),
+    SETTING(schema_serialization_type, CHOICE, "How the schema is written after the question.",
+            .words = schema_styles, .initial = "peteshaw"),
+    SETTING(schema_serialization_randomized, BOOLEAN,
+            "Whether each example lists the tables in an order of its own, drawn from data_seed.",
+            .initial = "false"),
+    SETTING(schema_serialization_with_db_id, BOOLEAN, "Whether the source names the database.",
+            .initial = "true"),
+    SETTING(schema_serialization_with_db_content, BOOLEAN,
+            "Whether a column lists up to two of its values that the question mentions.",
+            .initial = "true"),
+    SETTING(normalize_query, BOOLEAN,
+            "Whether queries, and the names in the schema, go to lower case.", .initial = "true"),
+    SETTING(target_with_db_id, BOOLEAN, "Whether the target starts with the database's name.",
+            .initial = "true"),
 
     HEADING("The job and its output"),
     SETTING(do_train, BOOLEAN, "Whether to train.", .initial = "true"),
     SETTING(do_eval, BOOLEAN, "Whether to evaluate. False turns off every evaluation.",
-            .otherwise = "true with a validation_file"),
+            .otherwise = "true with a validation_file or a dataset"),
     SETTING(output_dir, PATH, "Where the model and the results go.", .initial = "trainer_output",
             .per_host = true),
     SETTING(overwrite_output_dir, BOOLEAN, "Whether to replace an earlier run's files there.",
@@ -190,7 +217,7 @@ const ft_key ft_keys[] = {
     REFUSED(do_predict, "false", "remove it, and predict from output_dir with transformers"),
     REFUSED(resume_from_checkpoint, "false",
             "name the checkpoint in model_name_or_path to start a new run from its weights"),
-    REFUSED(load_best_model_at_end, "false", "remove it to keep the last model"),
+    NO_EFFECT(load_best_model_at_end, "false", no_selection),
     REFUSED(push_to_hub, "false", "remove it, and upload output_dir after the run"),
     NO_EFFECT(save_strategy, "no", final_model_only),
     NO_EFFECT(save_steps, "0", final_model_only),
@@ -299,7 +326,7 @@ const ft_key ft_keys[] = {
             .follows = "logging_steps"),
     SETTING(eval_on_start, BOOLEAN, "Whether to evaluate before the first update.",
             .initial = "false"),
-    REFUSED(predict_with_generate, "false", "remove it to evaluate by loss alone"),
+    NO_EFFECT(predict_with_generate, "false", no_generation),
     REFUSED(eval_delay, "0", "remove it to evaluate from the start"),
     NO_EFFECT(report_to, "none", no_tracker),
     NO_EFFECT(run_name, "", no_tracker),

@@ -5,6 +5,6 @@ ft_add_library(text
   buffer.c utf8.c
   charsmap.c decode.c encode.c lost_characters.c matcher.c segmenter.cc spiece_model.c tokenizer.c
   vocabulary.c vocabulary_load.c vocabulary_load_added.c vocabulary_save.c
-  columns.c dataset.c examples.c json_lines.c lines.c rows.c
+  columns.c dataset.c examples.c json_array.c json_lines.c lines.c rows.c
   batch.c order.c packing.c)
 target_link_libraries(ft_text PUBLIC ft_base PRIVATE PkgConfig::SENTENCEPIECE PkgConfig::TEXT_CRYPTO)

@@ -26,13 +26,35 @@ static inline int ft_sequence_length(const ft_sequences *sequences, size_t row) 
     return (int)(sequences->offsets[row + 1] - sequences->offsets[row]);
 }
 
+/* Valid UTF-8, followed by a NUL. */
 typedef struct {
+    const char *text;
+    size_t size;
+} ft_cell;
+
+typedef struct {
+    long line;
+    ft_cell source, target;
+} ft_row;
+
+/* The row is valid during the call. Setting *done ends the reading. */
+typedef ft_status (*ft_row_visitor)(void *context, const ft_row *row, bool *done, ft_error *error);
+
+typedef struct ft_dataset_options ft_dataset_options;
+
+/* Supplies the text. The prefix and the limits are not its concern. */
+typedef ft_status ft_row_reader(const ft_dataset_options *options, const ft_log *log,
+                                ft_row_visitor visitor, void *context, ft_error *error);
+
+struct ft_dataset_options {
     const char *path;
     const char *source_column, *target_column; /* NULL or empty: guessed from the usual names */
     const char *source_prefix;                 /* may be NULL */
     int max_source_length, max_target_length;  /* in ids, EOS included; 0: no limit */
     size_t max_rows;                           /* the first so many; 0: all */
-} ft_dataset_options;
+    ft_row_reader *reader; /* NULL: by the file's name. Otherwise `path` is just for messages. */
+    const void *reader_data;
+};
 
 /* Warns once if characters become the unknown token. On failure there is nothing to free. */
 ft_status ft_dataset_load(const ft_dataset_options *options, const ft_tokenizer *tokenizer,

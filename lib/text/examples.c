@@ -65,7 +65,8 @@ ft_status ft_dataset_visit(const ft_dataset_options *options, const ft_tokenizer
                            ft_error *error) {
     FT_ASSERT(options->max_source_length >= 0 && options->max_target_length >= 0);
     tour state = {options, tokenizer, log, visitor, .context = context};
-    ft_status status = ft_read_rows(options, log, visit_row, &state, error);
+    ft_row_reader *read = options->reader != NULL ? options->reader : ft_read_rows;
+    ft_status status = read(options, log, visit_row, &state, error);
     if (status == FT_OK && state.rows == 0) {
         status = FT_FAIL(error, FT_BAD_INPUT,
                          "%s has no rows; name a file with at least one example", options->path);

@@ -4,24 +4,6 @@
 
 #include "text/dataset.h"
 
-/* Valid UTF-8, followed by a NUL. */
-typedef struct {
-    const char *text;
-    size_t size;
-} ft_cell;
-
-typedef struct {
-    long line;
-    ft_cell source, target;
-} ft_row;
-
-/* The row is valid during the call. Setting *done ends the reading. */
-typedef ft_status (*ft_row_visitor)(void *context, const ft_row *row, bool *done, ft_error *error);
-
-/* Uses the path and the columns of `options`. */
-typedef ft_status ft_row_reader(const ft_dataset_options *options, const ft_log *log,
-                                ft_row_visitor visitor, void *context, ft_error *error);
-
 ft_row_reader ft_read_rows; /* in the format that the file's name shows */
 ft_row_reader ft_read_json_lines;
 

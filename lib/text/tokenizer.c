@@ -20,6 +20,10 @@ static ft_status load(ft_tokenizer *tokenizer, const ft_tokenizer_options *optio
                       ft_error *error) {
     ft_vocabulary *vocabulary = &tokenizer->vocabulary;
     FT_TRY(ft_vocabulary_load(vocabulary, options->folder, options->tokenizer_class, error));
+    if (options->for_sql && !vocabulary->bytes) {
+        FT_TRY(ft_vocabulary_add(vocabulary, " <=", error));
+        FT_TRY(ft_vocabulary_add(vocabulary, " <", error));
+    }
     for (size_t i = 0; i < options->added_token_count; i++) {
         const ft_status status = ft_vocabulary_add(vocabulary, options->added_tokens[i], error);
         if (status != FT_OK) {

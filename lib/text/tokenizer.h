@@ -23,6 +23,7 @@ typedef struct {
     const char *tokenizer_class; /* from config.json, for a folder that names none; may be NULL */
     const char *const *added_tokens; /* each takes the next id, unless it already has one */
     size_t added_token_count;
+    bool for_sql; /* " <=" and " <" are added before those, unless the tokens are bytes */
 } ft_tokenizer_options;
 
 typedef struct ft_tokenizer ft_tokenizer;

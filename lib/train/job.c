@@ -71,6 +71,7 @@ void ft_job_close(ft_job *job) {
     ft_weights_close(job->weights);
     for (int set = 0; set < FT_SET_COUNT; set++) {
         ft_dataset_free(&job->sets[set]);
+        ft_sql_set_close(&job->sql_sets[set]);
     }
     ft_tokenizer_close(job->tokenizer);
     ft_layout_destroy(&job->layout);
@@ -91,6 +92,7 @@ ft_status ft_job_open_tokenizer(ft_job *job, ft_error *error) {
             config->tokenizer_name == NULL ? job->layout.architecture.tokenizer_class : NULL,
         .added_tokens = (const char *const *)config->added_tokens.items,
         .added_token_count = config->added_tokens.count,
+        .for_sql = config->dataset != FT_DATASET_NONE,
     };
     FT_TRY(ft_tokenizer_open(&options, &job->tokenizer, error));
     return set_architecture(job, stored_architecture(job), error);
@@ -110,6 +112,23 @@ ft_dataset_options ft_job_data_options(const ft_job *job, ft_set set) {
     };
 }
 
+const char *ft_job_data_location(const ft_job *job, ft_set set) {
+    const ft_config *config = job->config;
+    return config->dataset != FT_DATASET_NONE ? config->dataset_dir
+                                              : ft_job_data_options(job, set).path;
+}
+
+ft_status ft_job_open_set(ft_job *job, ft_set set, ft_dataset_options *options, ft_error *error) {
+    *options = ft_job_data_options(job, set);
+    if (job->config->dataset != FT_DATASET_NONE) {
+        const ft_sql_split split = {options->path, options->max_rows,
+                                    .for_training = set == FT_TRAINING_SET};
+        FT_TRY(ft_sql_set_open(&job->sql_sets[set], job->config, &split, job->log, error));
+        ft_sql_set_supply(&job->sql_sets[set], options);
+    }
+    return FT_OK;
+}
+
 static void warn_of_cut_rows(const ft_job *job, const char *path, const ft_sequences *sequences,
                              const char *side, const char *key) {
     if (sequences->cut_rows > 0) {
@@ -120,7 +139,8 @@ static void warn_of_cut_rows(const ft_job *job, const char *path, const ft_seque
 }
 
 ft_status ft_job_load_set(ft_job *job, ft_set set, ft_error *error) {
-    const ft_dataset_options options = ft_job_data_options(job, set);
+    ft_dataset_options options;
+    FT_TRY(ft_job_open_set(job, set, &options, error));
     ft_dataset *dataset = &job->sets[set];
     FT_TRY(ft_dataset_load(&options, job->tokenizer, job->log, dataset, error));
     warn_of_cut_rows(job, options.path, &dataset->source, "source", "max_source_length");

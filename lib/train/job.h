@@ -6,6 +6,7 @@
 #include "config/config.h"
 #include "dist/group.h"
 #include "model/layout.h"
+#include "tasks/sql_set.h"
 #include "weights/source.h"
 
 typedef enum { FT_TRAINING_SET, FT_EVALUATION_SET, FT_SET_COUNT } ft_set;
@@ -22,7 +23,8 @@ typedef struct {
     int stored_vocabulary; /* rows before any were added */
 
     ft_tokenizer *tokenizer;
-    ft_dataset sets[FT_SET_COUNT]; /* no rows if not loaded */
+    ft_dataset sets[FT_SET_COUNT];     /* no rows if not loaded */
+    ft_sql_set sql_sets[FT_SET_COUNT]; /* the questions behind them, with a dataset */
     ft_weights *weights;
 } ft_job;
 
@@ -32,7 +34,12 @@ ft_status ft_job_open(ft_job *job, const ft_config *config, ft_group *group, con
 void ft_job_close(ft_job *job);
 
 ft_status ft_job_open_tokenizer(ft_job *job, ft_error *error);
+/* The limits, and the file if the config names one. */
 ft_dataset_options ft_job_data_options(const ft_job *job, ft_set set);
+/* The file or the dataset folder that a set comes from; NULL if the config names none. */
+const char *ft_job_data_location(const ft_job *job, ft_set set);
+/* How to read a set. With a dataset, this reads its questions. */
+ft_status ft_job_open_set(ft_job *job, ft_set set, ft_dataset_options *options, ft_error *error);
 ft_status ft_job_load_set(ft_job *job, ft_set set, ft_error *error);
 
 /* Downloads them if need be and checks their headers, which may correct the layout. Does nothing

@@ -52,7 +52,8 @@ static ft_status print_as_text(void *context, const ft_example *example, ft_erro
 }
 
 static ft_status print_rows(ft_job *job, ft_set set, ft_format format, FILE *out, ft_error *error) {
-    const ft_dataset_options options = ft_job_data_options(job, set);
+    ft_dataset_options options;
+    FT_TRY(ft_job_open_set(job, set, &options, error));
     if (options.path == NULL) {
         return FT_FAIL(error, FT_BAD_INPUT, "there is no such data to show; set %s",
                        set == FT_TRAINING_SET ? "train_file" : "validation_file");

@@ -161,11 +161,11 @@ static void print_json(const report *self, FILE *out) {
 /* Data that is there must be right; data that is not is assumed to be at the length limits. */
 static ft_status load_available_data(ft_job *job, ft_error *error) {
     for (int set = 0; set < FT_SET_COUNT; set++) {
-        const char *path = ft_job_data_options(job, set).path;
+        const char *path = ft_job_data_location(job, set);
         if (!job->uses[set] || path == NULL) {
             continue;
         }
-        if (!ft_is_file(path)) {
+        if (!ft_is_file(path) && !ft_is_directory(path)) {
             FT_WARN(job->log, "%s is not there; planning without it", path);
         } else if (job->tokenizer == NULL && ft_job_open_tokenizer(job, error) != FT_OK) {
             FT_WARN(job->log, "planning without the data, for want of a tokenizer: %s",

@@ -250,7 +250,7 @@ static void bad_flags_are_refused_by_name(void) {
         {"--seed=", "--seed must be"},
         {"--added_tokens [\"a\",", "--added_tokens has an error in its value"},
         {"--device cuda --use_cpu", "one setting"},
-        {"--predict_with_generate", "--predict_with_generate is not supported"},
+        {"--push_to_hub", "--push_to_hub is not supported"},
         {"--model_name_or_path null", "no model is named"},
     };
     for (size_t i = 0; i < FT_COUNT(cases); i++) {

@@ -151,7 +151,7 @@ static void other_trainers_configs_load_without_their_unsupported_keys(void) {
         REQUIRE_OK(ft_path_format(&pattern, &error, "%s/*.json", folder.text), error);
         expect_all_accepted(&pattern,
                             "--predict_with_generate off --do_predict off --load_best_model_at_end "
-                            "off --dataset null",
+                            "off --schema_serialization_type peteshaw",
                             false);
     }
 }
