@@ -3,6 +3,7 @@
 The benchmarks, the fixture script and the interoperability tests all go through this module.
 """
 
+import contextlib
 import json
 import multiprocessing
 import os
@@ -17,7 +18,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-import transformers
+
+# gpu-check uses the rest of this module on hosts that have only PyTorch.
+with contextlib.suppress(ImportError):
+    import transformers
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -71,7 +75,7 @@ class Run:
 
 
 def run_ours(subcommand: Sequence[str], config: Json, *flags: str) -> str:
-    """Runs the program that FT_BINARY names, on the CPU, and returns its standard output."""
+    """Runs the program that FT_BINARY names, by default on the CPU; returns its standard output."""
     binary = os.environ.get("FT_BINARY", str(ROOT / "build" / "ft-seq2seq"))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "config.json"
@@ -129,9 +133,8 @@ def load_examples(config: Json, file_key: str) -> list[Example]:
 
 def training_arguments(config: Json) -> Any:
     given = {key: value for key, value in config.items() if key not in SCRIPT_KEYS}
-    return transformers.Seq2SeqTrainingArguments(
-        use_cpu=True, save_strategy="no", report_to=[], disable_tqdm=True, **given
-    )
+    defaults: Json = {"use_cpu": True, "save_strategy": "no", "report_to": [], "disable_tqdm": True}
+    return transformers.Seq2SeqTrainingArguments(**(defaults | given))
 
 
 def make_trainer(config: Json, model: Any, examples: list[Example]) -> Any:
@@ -160,11 +163,33 @@ def mean_loss(config: Json, model: Any, file_key: str) -> Any:
     return model.eval()(**collator(load_examples(config, file_key))).loss
 
 
-def first_gradients(config: Json, model: Any) -> Tensors:
+def first_gradients(config: Json, model: Any, bf16: bool = False) -> Tensors:
     """The unclipped gradients of an update that takes every training row."""
     names, weights = zip(*model.named_parameters(), strict=True)
-    gradients = torch.autograd.grad(mean_loss(config, model, "train_file"), weights)
-    return dict(zip(names, gradients, strict=True))
+    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        loss = mean_loss(config, model, "train_file")
+    return dict(zip(names, torch.autograd.grad(loss, weights), strict=True))
+
+
+def tensor_errors(actual: Tensors, expected: Tensors) -> dict[str, float]:
+    """|actual - expected| / |expected| for each tensor."""
+    return {
+        name: float((actual[name] - x).double().norm() / x.double().norm())
+        for name, x in expected.items()
+    }
+
+
+def median_and_worst(actual: Tensors, expected: Tensors) -> dict[str, float]:
+    """Of the tensors' errors. Both are NaN if any is."""
+    errors = torch.tensor(list(tensor_errors(actual, expected).values()))
+    return {"median": float(errors.quantile(0.5)), "worst": float(errors.max())}
+
+
+def autocast_error(config: Json, model: Any) -> dict[str, float]:
+    """How far PyTorch's own bf16 gradients are from its fp32 ones. Ours may be twice as far."""
+    return median_and_worst(
+        first_gradients(config, model, bf16=True), first_gradients(config, model)
+    )
 
 
 def weights_of(model: Any) -> Tensors:
@@ -200,9 +225,15 @@ def describe_machine() -> Json:
     }
 
 
-def print_table(rows: Sequence[Sequence[str]]) -> None:
+def format_table(rows: Sequence[Sequence[str]]) -> str:
     """As Markdown; the first row is the heading."""
+    lines = []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in [rows[0], ["-" * width for width in widths], *rows[1:]]:
         cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        print(f"| {' | '.join(cells)} |")
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    print(format_table(rows))

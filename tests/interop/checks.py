@@ -33,10 +33,7 @@ def assert_same_tensors(actual: Tensors, expected: Tensors) -> None:
     assert {name: x.shape for name, x in actual.items()} == {
         name: x.shape for name, x in expected.items()
     }
-    errors = {
-        name: float((actual[name] - x).double().norm() / x.double().norm())
-        for name, x in expected.items()
-    }
+    errors = trainers.tensor_errors(actual, expected)
     median = statistics.median(errors.values())
     print(f"{len(errors)} tensors: median error {median:.1e}, worst {max(errors.values()):.1e}")
     assert {name: error for name, error in errors.items() if not error <= EACH_TENSOR} == {}

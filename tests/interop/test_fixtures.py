@@ -6,6 +6,9 @@ import pytest
 import trainers
 from safetensors.torch import load_file
 
+# autocast_error measures rounding itself, and processors round bf16 products at different points.
+ROUNDING_NOISE = 0.5
+
 
 def flattened(value, path=""):
     if not isinstance(value, dict | list):
@@ -19,8 +22,11 @@ def flattened(value, path=""):
 
 
 def assert_same_json(committed, fresh, bound):
+    def near(place, number):
+        return pytest.approx(number, rel=ROUNDING_NOISE if "autocast_error" in place else bound)
+
     expected = {
-        place: pytest.approx(leaf, rel=bound) if isinstance(leaf, float) else leaf
+        place: near(place, leaf) if isinstance(leaf, float) else leaf
         for place, leaf in flattened(trainers.read_json(fresh)).items()
     }
     assert flattened(trainers.read_json(committed)) == expected, committed

@@ -75,6 +75,10 @@ static void gated_with_a_separate_head(void) {
     check_model("gated-untied");
 }
 
+static void one_wide_head(void) {
+    check_model("gated-wide-head");
+}
+
 static void odd_sizes(void) {
     check_model("odd-sizes");
 }
@@ -108,5 +112,5 @@ static void learning_rate_schedules(void) {
     json_object_put(file);
 }
 
-TEST_MAIN(TEST(relu_with_a_tied_head), TEST(gated_with_a_separate_head), TEST(odd_sizes),
-          TEST(learning_rate_schedules))
+TEST_MAIN(TEST(relu_with_a_tied_head), TEST(gated_with_a_separate_head), TEST(one_wide_head),
+          TEST(odd_sizes), TEST(learning_rate_schedules))
