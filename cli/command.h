@@ -28,6 +28,6 @@ typedef struct {
 } command;
 
 extern const command train_command, eval_command, plan_command, data_command, bench_memory_command,
-    doctor_command;
+    score_command, doctor_command;
 
 #endif

@@ -10,8 +10,8 @@
 #include "console.h"
 
 static const command *const commands[] = {
-    &train_command, &plan_command,         &eval_command,
-    &data_command,  &bench_memory_command, &doctor_command,
+    &train_command, &plan_command,         &eval_command,   &data_command,
+    &score_command, &bench_memory_command, &doctor_command,
 };
 
 static void print_overview(FILE *stream) {

@@ -99,6 +99,10 @@ ft_status ft_show_plan(const ft_config *config, ft_format format, FILE *out, con
 ft_status ft_show_data(const ft_config *config, ft_split split, ft_format format, FILE *out,
                        const ft_log *log, ft_error *error);
 
+/* Scores a file of predicted SQL: see docs/metrics.md. The queries run in a forked process. */
+ft_status ft_score(const char *gold_path, const char *predicted_path, const char *dataset_dir,
+                   ft_format format, FILE *out, const ft_log *log, ft_error *error);
+
 /* Forks a process for each measurement, so call it before this process has used CUDA. */
 ft_status ft_bench_memory(const ft_config *config, ft_format format, FILE *out, const ft_log *log,
                           ft_error *error);

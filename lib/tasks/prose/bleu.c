@@ -1,0 +1,154 @@
+/* BLEU with the tokenizer of WMT's mteval-v13a, case kept, and its smoothing: the signature that
+ * sacrebleu writes as nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tasks/prose/words.h"
+#include "tasks/text_score.h"
+#include "text/utf8.h"
+
+enum { MAX_ORDER = 4 };
+
+/* In place; the replacement is no longer than what it replaces. */
+static void replace_all(char *text, const char *sought, const char *replacement) {
+    char *out = text;
+    for (const char *in = text; *in != '\0';) {
+        if (strncmp(in, sought, strlen(sought)) == 0) {
+            out = mempcpy(out, replacement, strlen(replacement));
+            in += strlen(sought);
+        } else {
+            *out++ = *in++;
+        }
+    }
+    *out = '\0';
+}
+
+static void undo_markup(char *text) {
+    static const char *const replacements[][2] = {
+        {"<skipped>", ""}, {"-\n", ""},   {"&quot;", "\""}, {"&amp;", "&"}, {"&lt;", "<"},
+        {"&gt;", ">"},     {"\x1c", " "}, {"\x1d", " "},    {"\x1e", " "},  {"\x1f", " "},
+    };
+    for (size_t i = 0; i < FT_COUNT(replacements); i++) {
+        replace_all(text, replacements[i][0], replacements[i][1]);
+    }
+}
+
+static bool is_digit(char byte) {
+    return byte >= '0' && byte <= '9';
+}
+
+static bool is_stop(char byte) {
+    return byte == '.' || byte == ',';
+}
+
+/* Each rule reads the whole text before the next, and a pair of bytes that it has matched is not
+ * looked at again, which shows in runs such as "1..2". */
+typedef enum { SYMBOL, STOP_AFTER_WORD, STOP_BEFORE_WORD, DASH_AFTER_DIGIT, RULE_COUNT } rule;
+
+static bool applies(rule which, const char *at) {
+    switch (which) {
+    case SYMBOL:
+        return strchr("!\"#$%&()*+/:;<=>?@[\\]^_`{|}~", at[0]) != NULL;
+    case STOP_AFTER_WORD:
+        return !is_digit(at[0]) && is_stop(at[1]);
+    case STOP_BEFORE_WORD:
+        return is_stop(at[0]) && at[1] != '\0' && !is_digit(at[1]);
+    default:
+        return is_digit(at[0]) && at[1] == '-';
+    }
+}
+
+/* Puts spaces around the byte that the rule is about. */
+static void separate(rule which, const char *in, char *out) {
+    while (*in != '\0') {
+        if (!applies(which, in)) {
+            *out++ = *in++;
+            continue;
+        }
+        if (which == STOP_AFTER_WORD || which == DASH_AFTER_DIGIT) {
+            *out++ = *in++;
+        }
+        *out++ = ' ';
+        *out++ = *in++;
+        *out++ = ' ';
+        if (which == STOP_BEFORE_WORD) {
+            *out++ = *in++;
+        }
+    }
+    *out = '\0';
+}
+
+static ft_status split_at_spaces(const char *text, ft_words *words, ft_error *error) {
+    const char *end = text + strlen(text);
+    while ((text += ft_utf8_run(text, (size_t)(end - text), true)) < end) {
+        const size_t size = ft_utf8_run(text, (size_t)(end - text), false);
+        FT_TRY(ft_words_add(words, text, size, error));
+        text += size;
+    }
+    return FT_OK;
+}
+
+static ft_status tokenize(const char *text, ft_words *words, ft_error *error) {
+    /* No byte is separated more than twice, and each time brings two spaces. */
+    const size_t size = ft_utf8_trimmed_size(text, strlen(text)), room = 5 * size + 3;
+    char *storage = calloc(2, room);
+    if (storage == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    char *halves[] = {storage, storage + room};
+    storage[0] = storage[size + 1] = ' ';
+    memcpy(storage + 1, text, size);
+    undo_markup(storage);
+    for (rule which = SYMBOL; which < RULE_COUNT; which++) {
+        separate(which, halves[which % 2], halves[(which + 1) % 2]);
+    }
+    words->count = 0;
+    const ft_status status = split_at_spaces(halves[RULE_COUNT % 2], words, error);
+    free(storage);
+    return status;
+}
+
+typedef struct {
+    ft_words reference, predicted; /* of the latest pair */
+    size_t shared[MAX_ORDER], proposed[MAX_ORDER], reference_length;
+} corpus;
+
+static ft_status add_pair(corpus *self, const ft_text_pair *pair, ft_error *error) {
+    FT_TRY(tokenize(pair->reference, &self->reference, error));
+    FT_TRY(tokenize(pair->predicted, &self->predicted, error));
+    self->reference_length += self->reference.count;
+    for (size_t order = 1; order <= MAX_ORDER; order++) {
+        size_t shared = 0;
+        FT_TRY(ft_shared_ngrams(&self->reference, &self->predicted, order, &shared, error));
+        self->shared[order - 1] += shared;
+        self->proposed[order - 1] += ft_ngram_count(&self->predicted, order);
+    }
+    return FT_OK;
+}
+
+static double corpus_score(const corpus *self) {
+    if (self->shared[0] == 0 || self->proposed[MAX_ORDER - 1] == 0) {
+        return 0;
+    }
+    double log_precision = 0, credit = 1; /* each order without a match gets half the last one's */
+    for (size_t i = 0; i < MAX_ORDER; i++) {
+        credit /= self->shared[i] == 0 ? 2 : 1;
+        const double shared = self->shared[i] == 0 ? credit : (double)self->shared[i];
+        log_precision += log(shared / (double)self->proposed[i]) / MAX_ORDER;
+    }
+    const double log_brevity = 1 - (double)self->reference_length / (double)self->proposed[0];
+    return 100 * exp(log_precision + fmin(log_brevity, 0));
+}
+
+ft_status ft_bleu(const ft_text_pair *pairs, size_t count, double *bleu, ft_error *error) {
+    corpus self = {0};
+    ft_status status = FT_OK;
+    for (size_t i = 0; status == FT_OK && i < count; i++) {
+        status = add_pair(&self, &pairs[i], error);
+    }
+    *bleu = corpus_score(&self);
+    free(self.reference.items);
+    free(self.predicted.items);
+    return status;
+}

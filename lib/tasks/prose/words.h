@@ -1,0 +1,26 @@
+/* A text as a list of words, each reduced to a 64-bit fingerprint. */
+#ifndef FT_TASKS_PROSE_WORDS_H
+#define FT_TASKS_PROSE_WORDS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Start from {0}; free `items` at the end. */
+typedef struct {
+    uint64_t *items;
+    size_t count, capacity;
+} ft_words;
+
+ft_status ft_words_add(ft_words *words, const char *word, size_t size, ft_error *error);
+
+static inline size_t ft_ngram_count(const ft_words *words, size_t order) {
+    return words->count >= order ? words->count - order + 1 : 0;
+}
+
+/* The size of the intersection of the two bags of n-grams. */
+ft_status ft_shared_ngrams(const ft_words *a, const ft_words *b, size_t order, size_t *shared,
+                           ft_error *error);
+
+#endif

@@ -1,0 +1,228 @@
+#include "tasks/sql/execute.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tasks/schema.h"
+#include "tasks/sql/result.h"
+#include "tasks/sql/rewrite.h"
+#include "tasks/sql/tree.h"
+
+/* Shared with the child. outcomes[next] always holds what is true if the child dies now. */
+typedef struct {
+    size_t next;
+    ft_status status;
+    ft_error error;
+    ft_sql_outcome outcomes[];
+} ledger;
+
+/* ---- In the child --------------------------------------------------------------------------- */
+
+/* SIGALRM ends the process after that long; 0 calls it off. */
+static void set_deadline(double seconds) {
+    const long long microseconds = (long long)ceil(fmin(seconds, 1e9) * 1e6);
+    const struct itimerval timer = {.it_value = {microseconds / 1000000, microseconds % 1000000}};
+    setitimer(ITIMER_REAL, &timer, NULL);
+}
+
+static int allow_only_reading(void *context, int action, const char *first, const char *second,
+                              const char *database, const char *view) {
+    (void)context, (void)first, (void)database, (void)view;
+    if (action == SQLITE_FUNCTION) { /* these two reach native code */
+        const bool unsafe = sqlite3_stricmp(second, "load_extension") == 0 ||
+                            sqlite3_stricmp(second, "fts3_tokenizer") == 0;
+        return unsafe ? SQLITE_DENY : SQLITE_OK;
+    }
+    const bool reads =
+        action == SQLITE_SELECT || action == SQLITE_READ || action == SQLITE_RECURSIVE;
+    return reads ? SQLITE_OK : SQLITE_DENY;
+}
+
+static ft_status confine(sqlite3 *database, ft_error *error) {
+    /* Sorting must not spill into files. Reading the schema shows that this is a database. */
+    if (sqlite3_exec(database, "PRAGMA temp_store = MEMORY; SELECT 1 FROM sqlite_master LIMIT 0",
+                     NULL, NULL, NULL) != SQLITE_OK) {
+        return ft_database_failure(database, error);
+    }
+    sqlite3_db_config(database, SQLITE_DBCONFIG_DQS_DML, 1, NULL); /* Spider writes "text" */
+    sqlite3_limit(database, SQLITE_LIMIT_ATTACHED, 0);
+    sqlite3_set_authorizer(database, allow_only_reading, NULL);
+    return FT_OK;
+}
+
+/* Runs the first statement of `query`, until it ends or has given more than `row_limit` rows.
+ * Returns SQLITE_OK or SQLite's error. */
+static int run_query(sqlite3 *database, const char *query, size_t row_limit,
+                     ft_sql_result *result) {
+    char text[FT_SQL_MAX_QUERY_BYTES + 1];
+    const size_t size = strlen(query) + 1;
+    if (size > sizeof text) {
+        return SQLITE_TOOBIG;
+    }
+    ft_sql_rewrite(memcpy(text, query, size));
+    sqlite3_stmt *statement = NULL;
+    int code = sqlite3_prepare_v2(database, text, -1, &statement, NULL);
+    if (code == SQLITE_OK &&
+        (statement == NULL || !sqlite3_stmt_readonly(statement) ||
+         sqlite3_column_count(statement) == 0 || sqlite3_bind_parameter_count(statement) > 0)) {
+        code = SQLITE_ERROR;
+    }
+    while (code == SQLITE_OK && result->rows <= row_limit) {
+        code = sqlite3_step(statement);
+        code = code == SQLITE_ROW ? ft_sql_result_add_row(result, statement) : code;
+    }
+    sqlite3_finalize(statement);
+    return code == SQLITE_DONE ? SQLITE_OK : code;
+}
+
+static bool blames_the_file(int code) {
+    return code == SQLITE_CORRUPT || code == SQLITE_IOERR || code == SQLITE_BUSY;
+}
+
+static ft_status compare_queries(sqlite3 *database, const ft_sql_example *example, double seconds,
+                                 ft_sql_outcome *outcome, ft_error *error) {
+    ft_sql_result gold = {0}, predicted = {0};
+    set_deadline(seconds);
+    int code = run_query(database, example->gold, SIZE_MAX, &gold);
+    const ft_status status = blames_the_file(code) ? ft_database_failure(database, error) : FT_OK;
+    if (code == SQLITE_OK) {
+        set_deadline(seconds);
+        *outcome = FT_SQL_OVER_LIMIT;
+        bool agree = false;
+        code = run_query(database, example->predicted, gold.rows, &predicted);
+        if (code == SQLITE_OK) {
+            const bool ordered = strcasestr(example->gold, "order by") != NULL;
+            code = ft_sql_results_agree(&gold, &predicted, ordered, &agree);
+        }
+        set_deadline(0);
+        if (code != SQLITE_NOMEM && code != SQLITE_TOOBIG) {
+            *outcome = agree ? FT_SQL_SAME : FT_SQL_DIFFERENT;
+        }
+    }
+    set_deadline(0);
+    ft_sql_result_free(&gold);
+    ft_sql_result_free(&predicted);
+    return status;
+}
+
+static ft_status try_database(const char *path, const ft_sql_example *example, double seconds,
+                              ft_sql_outcome *outcome, ft_error *error) {
+    *outcome = FT_SQL_GOLD_FAILED;
+    sqlite3 *database = NULL;
+    FT_TRY(ft_database_open(path, &database, error));
+    ft_status status = confine(database, error);
+    if (status == FT_OK) {
+        status = compare_queries(database, example, seconds, outcome, error);
+    }
+    sqlite3_close(database);
+    return status;
+}
+
+static int is_database(const struct dirent *entry) {
+    return entry->d_name[0] != '.' && fnmatch("*.sqlite*", entry->d_name, 0) == 0 &&
+           fnmatch("*-@(journal|wal|shm)", entry->d_name, FNM_EXTMATCH) != 0;
+}
+
+static ft_status try_example(const ft_sql_options *options, const ft_sql_example *example,
+                             ft_sql_outcome *outcome, ft_error *error) {
+    const bool has_suite = options->test_suite_dir != NULL;
+    ft_path folder, path;
+    FT_TRY(ft_path_format(&folder, error, has_suite ? "%s/%s" : "%s/database/%s",
+                          has_suite ? options->test_suite_dir : options->dataset_dir,
+                          example->database_id));
+    struct dirent **entries = NULL;
+    const int count = scandir(folder.text, &entries, is_database, alphasort);
+    ft_status status = FT_OK;
+    if (count <= 0) {
+        status =
+            FT_FAIL(error, FT_BAD_INPUT,
+                    "found no .sqlite file in %s; a test suite needs a folder of databases for "
+                    "every id",
+                    folder.text);
+    }
+    for (int i = 0; i < count; i++) {
+        if (status == FT_OK && (i == 0 || *outcome == FT_SQL_SAME)) {
+            status = ft_path_format(&path, error, "%s/%s", folder.text, entries[i]->d_name);
+            status = status == FT_OK
+                         ? try_database(path.text, example, options->seconds, outcome, error)
+                         : status;
+        }
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}
+
+static _Noreturn void work(const ft_sql_options *options, const ft_sql_example *examples,
+                           size_t count, ledger *shared) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigset_t alarm_only;
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
+    signal(SIGALRM, SIG_DFL);
+    /* The other half is for the allocator's overhead, and for blocks being moved. */
+    sqlite3_hard_heap_limit64((sqlite3_int64)(options->memory / 2));
+    for (; shared->status == FT_OK && shared->next < count; shared->next++) {
+        shared->status = try_example(options, &examples[shared->next],
+                                     &shared->outcomes[shared->next], &shared->error);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+/* ---- In the caller's process ---------------------------------------------------------------- */
+
+/* Gets at least one example further. */
+static ft_status run_child(const ft_sql_options *options, const ft_sql_example *examples,
+                           size_t count, ledger *shared, ft_error *error) {
+    const pid_t child = fork();
+    if (child == 0) {
+        work(options, examples, count, shared);
+    }
+    if (child < 0) {
+        return FT_FAIL(error, FT_FAILED, "cannot start a process to run SQL in: %s",
+                       strerror(errno));
+    }
+    int ending = 0;
+    /* A program that ignores SIGCHLD is not told why its child has ended. */
+    const bool told = TEMP_FAILURE_RETRY(waitpid(child, &ending, 0)) == child;
+    if (shared->status != FT_OK) {
+        *error = shared->error;
+    } else if (shared->next < count) {
+        if (told && !(WIFSIGNALED(ending) && WTERMSIG(ending) == SIGALRM)) {
+            return FT_FAIL(error, FT_FAILED,
+                           "the process that runs SQL died at example %zu (%s); if the system ran "
+                           "out of memory, close other programs",
+                           shared->next + 1,
+                           WIFSIGNALED(ending) ? strsignal(WTERMSIG(ending)) : "it exited");
+        }
+        shared->next++;
+    }
+    return shared->status;
+}
+
+ft_status ft_sql_execute(const ft_sql_options *options, const ft_sql_example *examples,
+                         size_t count, ft_sql_outcome *outcomes, ft_error *error) {
+    const size_t size = sizeof(ledger) + count * sizeof *outcomes;
+    ledger *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    ft_status status = FT_OK;
+    while (status == FT_OK && shared->next < count) {
+        status = run_child(options, examples, count, shared, error);
+    }
+    memcpy(outcomes, shared->outcomes, count * sizeof *outcomes);
+    munmap(shared, size);
+    return status;
+}

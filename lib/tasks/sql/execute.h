@@ -1,0 +1,20 @@
+/* Execution accuracy. Predicted SQL is untrusted, so it runs in a child process: SQLite's heap
+ * limit holds for a whole process, and only a signal can stop a single slow call such as instr().
+ */
+#ifndef FT_TASKS_SQL_EXECUTE_H
+#define FT_TASKS_SQL_EXECUTE_H
+
+#include "tasks/sql_score.h"
+
+typedef enum {
+    FT_SQL_DIFFERENT, /* or the prediction is refused, or has an error */
+    FT_SQL_SAME,
+    FT_SQL_OVER_LIMIT, /* the prediction ran out of time or memory */
+    FT_SQL_GOLD_FAILED,
+} ft_sql_outcome;
+
+/* Fills outcomes[0 .. count). Neither limit of `options` is 0. */
+ft_status ft_sql_execute(const ft_sql_options *options, const ft_sql_example *examples,
+                         size_t count, ft_sql_outcome *outcomes, ft_error *error);
+
+#endif

@@ -1,0 +1,219 @@
+#include "tasks/sql/match.h"
+
+#include <string.h>
+
+/* ---- Counting ------------------------------------------------------------------------------- */
+
+static int child_count(const ft_sql_node *parent) {
+    int count = 0;
+    FT_SQL_EACH(child, parent) {
+        count++;
+    }
+    return count;
+}
+
+typedef struct {
+    int ands, ors, nots, ins, likes, subqueries;
+} condition_census;
+
+/* Over those of ON, WHERE and HAVING that lie from `first` to `last`. */
+static condition_census count_conditions(const ft_sql_node *query, ft_sql_kind first,
+                                         ft_sql_kind last) {
+    condition_census census = {0};
+    for (ft_sql_kind kind = first; kind <= last; kind++) {
+        FT_SQL_EACH(part, ft_sql_clause(query, kind)) {
+            if (part->kind == FT_SQL_CONNECTIVE) {
+                census.ands += part->code == FT_SQL_AND;
+                census.ors += part->code == FT_SQL_OR;
+            } else if (part->kind == FT_SQL_CONDITION) {
+                census.nots += part->flag;
+                census.ins += part->code == FT_SQL_IN;
+                census.likes += part->code == FT_SQL_LIKE;
+                FT_SQL_EACH(operand, part) {
+                    census.subqueries += operand->kind == FT_SQL_QUERY;
+                }
+            }
+        }
+    }
+    return census;
+}
+
+static bool has_clause(const ft_sql_node *query, ft_sql_kind kind) {
+    const ft_sql_node *clause = ft_sql_clause(query, kind);
+    return clause->first != NULL || clause->flag;
+}
+
+/* ---- Hardness ------------------------------------------------------------------------------- */
+
+static int aggregated_children(const ft_sql_node *parent) {
+    int count = 0;
+    FT_SQL_EACH(child, parent) {
+        count += child->code != 0;
+    }
+    return count;
+}
+
+/* In conditions, Spider counts negations and HAVING's connectives in place of aggregates. */
+static int count_aggregates(const ft_sql_node *query) {
+    const condition_census having = count_conditions(query, FT_SQL_HAVING, FT_SQL_HAVING);
+    int count = aggregated_children(ft_sql_clause(query, FT_SQL_SELECT)) +
+                aggregated_children(ft_sql_clause(query, FT_SQL_GROUP_BY)) +
+                count_conditions(query, FT_SQL_WHERE, FT_SQL_HAVING).nots + having.ands +
+                having.ors;
+    FT_SQL_EACH(expression, ft_sql_clause(query, FT_SQL_ORDER_BY)) {
+        count += aggregated_children(expression);
+    }
+    return count;
+}
+
+ft_hardness ft_sql_hardness(const ft_sql_node *query) {
+    const condition_census census = count_conditions(query, FT_SQL_ON, FT_SQL_HAVING);
+    const int joins =
+        has_clause(query, FT_SQL_FROM) ? child_count(ft_sql_clause(query, FT_SQL_FROM)) - 1 : 0;
+    const int parts = has_clause(query, FT_SQL_WHERE) + has_clause(query, FT_SQL_GROUP_BY) +
+                      has_clause(query, FT_SQL_ORDER_BY) + has_clause(query, FT_SQL_LIMIT) + joins +
+                      census.ors + census.likes;
+    const int nested = census.subqueries + has_clause(query, FT_SQL_COMPOUND);
+    const int plurals = (count_aggregates(query) > 1) +
+                        (child_count(ft_sql_clause(query, FT_SQL_SELECT)) > 1) +
+                        (child_count(ft_sql_clause(query, FT_SQL_WHERE)) > 1) +
+                        (child_count(ft_sql_clause(query, FT_SQL_GROUP_BY)) > 1);
+    if (parts <= 1 && plurals == 0 && nested <= 1) {
+        return nested == 0 ? FT_EASY : FT_HARD;
+    }
+    if (nested > 0 || parts > 3) {
+        return FT_EXTRA_HARD;
+    }
+    if (plurals > 2) {
+        return parts <= 2 ? FT_HARD : FT_EXTRA_HARD;
+    }
+    if (parts == 3) {
+        return FT_HARD;
+    }
+    return parts == 2 && plurals == 2 ? FT_EXTRA_HARD : FT_MEDIUM;
+}
+
+/* ---- What the comparison ignores ------------------------------------------------------------ */
+
+/* Everywhere but inside a subquery in FROM. */
+static void erase_values(ft_sql_node *node) {
+    FT_SQL_EACH(child, node) {
+        const bool is_value = node->kind == FT_SQL_CONDITION && child != node->first;
+        if (is_value && child->kind != FT_SQL_QUERY) {
+            *child = (ft_sql_node){.kind = FT_SQL_LITERAL, .next = child->next};
+        } else if (child->kind != FT_SQL_FROM) {
+            erase_values(child);
+        }
+    }
+}
+
+static bool lists_table(const ft_sql_node *from, size_t table) {
+    FT_SQL_EACH(source, from) {
+        if (source->kind == FT_SQL_TABLE && (size_t)source->code == table) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Drops DISTINCT and follows foreign keys, though not in subqueries, and only from the tables of
+ * the outermost FROM, even on the other side of a UNION. */
+static void merge_columns(ft_sql_node *node, const ft_sql_node *from,
+                          const ft_sql_catalog *catalog) {
+    if (node->kind == FT_SQL_TERM) {
+        node->flag = false;
+    } else if (node->kind == FT_SQL_COLUMN && node->code != FT_SQL_STAR &&
+               lists_table(from, catalog->schema.columns[node->code].table)) {
+        node->code = catalog->representative[node->code];
+    }
+    FT_SQL_EACH(child, node) {
+        if (child->kind != FT_SQL_QUERY || node->kind == FT_SQL_COMPOUND) {
+            merge_columns(child, from, catalog);
+        }
+    }
+}
+
+/* ---- The comparison ------------------------------------------------------------------------- */
+
+typedef bool comparison(const ft_sql_node *a, const ft_sql_node *b);
+
+static bool same_in_order(const ft_sql_node *a, const ft_sql_node *b, comparison *same) {
+    for (a = a->first, b = b->first; a != NULL && b != NULL; a = a->next, b = b->next) {
+        if (!same(a, b)) {
+            return false;
+        }
+    }
+    return a == NULL && b == NULL;
+}
+
+static bool identical(const ft_sql_node *a, const ft_sql_node *b) {
+    const bool same_text =
+        a->text == NULL || b->text == NULL ? a->text == b->text : strcmp(a->text, b->text) == 0;
+    return a->kind == b->kind && a->code == b->code && a->flag == b->flag &&
+           a->number == b->number && same_text && same_in_order(a, b, identical);
+}
+
+static bool same_column(const ft_sql_node *term, const ft_sql_node *other_term) {
+    return term->first->code == other_term->first->code;
+}
+
+static int occurrences(const ft_sql_node *wanted, const ft_sql_node *parent) {
+    int count = 0;
+    FT_SQL_EACH(child, parent) {
+        count += identical(child, wanted);
+    }
+    return count;
+}
+
+/* Whether b has each of a's children, connectives aside, as often as a has. */
+static bool repeats_all(const ft_sql_node *a, const ft_sql_node *b) {
+    FT_SQL_EACH(child, a) {
+        const int found = occurrences(child, b);
+        if (found == 0 || (child->kind != FT_SQL_CONNECTIVE && found != occurrences(child, a))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool same_in_any_order(const ft_sql_node *a, const ft_sql_node *b, ft_sql_kind kind) {
+    a = ft_sql_clause(a, kind);
+    b = ft_sql_clause(b, kind);
+    return repeats_all(a, b) && repeats_all(b, a);
+}
+
+static bool same_grouping(const ft_sql_node *a, const ft_sql_node *b) {
+    return same_in_order(ft_sql_clause(a, FT_SQL_GROUP_BY), ft_sql_clause(b, FT_SQL_GROUP_BY),
+                         same_column) &&
+           (!has_clause(a, FT_SQL_GROUP_BY) ||
+            identical(ft_sql_clause(a, FT_SQL_HAVING), ft_sql_clause(b, FT_SQL_HAVING)));
+}
+
+/* All that is compared of join conditions, of LIMIT, and of HAVING without GROUP BY. */
+static bool same_keywords(const ft_sql_node *a, const ft_sql_node *b) {
+    const condition_census first = count_conditions(a, FT_SQL_ON, FT_SQL_HAVING);
+    const condition_census second = count_conditions(b, FT_SQL_ON, FT_SQL_HAVING);
+    return !first.ors == !second.ors && !first.nots == !second.nots && !first.ins == !second.ins &&
+           !first.likes == !second.likes &&
+           has_clause(a, FT_SQL_HAVING) == has_clause(b, FT_SQL_HAVING) &&
+           has_clause(a, FT_SQL_LIMIT) == has_clause(b, FT_SQL_LIMIT);
+}
+
+static bool same_query(const ft_sql_node *a, const ft_sql_node *b) {
+    const ft_sql_node *first = ft_sql_clause(a, FT_SQL_COMPOUND);
+    const ft_sql_node *second = ft_sql_clause(b, FT_SQL_COMPOUND);
+    return same_in_any_order(a, b, FT_SQL_SELECT) && same_in_any_order(a, b, FT_SQL_FROM) &&
+           same_in_any_order(a, b, FT_SQL_WHERE) && same_grouping(a, b) && same_keywords(a, b) &&
+           identical(ft_sql_clause(a, FT_SQL_ORDER_BY), ft_sql_clause(b, FT_SQL_ORDER_BY)) &&
+           first->code == second->code && same_in_order(first, second, same_query);
+}
+
+bool ft_sql_exact_set_match(ft_sql_node *gold, ft_sql_node *predicted,
+                            const ft_sql_catalog *catalog) {
+    ft_sql_node *const queries[] = {gold, predicted};
+    for (size_t i = 0; i < FT_COUNT(queries); i++) {
+        erase_values(queries[i]);
+        merge_columns(queries[i], ft_sql_clause(queries[i], FT_SQL_FROM), catalog);
+    }
+    return same_query(gold, predicted);
+}

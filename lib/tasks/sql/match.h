@@ -1,0 +1,14 @@
+/* Spider's judgements on parsed queries. */
+#ifndef FT_TASKS_SQL_MATCH_H
+#define FT_TASKS_SQL_MATCH_H
+
+#include "tasks/sql/tree.h"
+#include "tasks/sql_score.h"
+
+ft_hardness ft_sql_hardness(const ft_sql_node *query);
+
+/* Erases from both trees what the comparison ignores. */
+bool ft_sql_exact_set_match(ft_sql_node *gold, ft_sql_node *predicted,
+                            const ft_sql_catalog *catalog);
+
+#endif

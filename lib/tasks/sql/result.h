@@ -1,0 +1,26 @@
+/* What a query returned, and whether two such results are the same answer. Cells are kept as 64-bit
+ * fingerprints on SQLite's heap, so that one limit covers a query and its result. */
+#ifndef FT_TASKS_SQL_RESULT_H
+#define FT_TASKS_SQL_RESULT_H
+
+#include <sqlite3.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Start from {0}, and free. */
+typedef struct {
+    uint64_t *cells; /* [rows][columns] */
+    size_t rows, columns, row_capacity;
+} ft_sql_result;
+
+/* Adds the row that the statement has stepped to. Both functions give SQLITE_OK or SQLITE_NOMEM. */
+int ft_sql_result_add_row(ft_sql_result *result, sqlite3_stmt *statement);
+
+/* Whether some order of the columns makes them equal, as lists of rows or as bags. */
+int ft_sql_results_agree(const ft_sql_result *gold, const ft_sql_result *predicted, bool ordered,
+                         bool *agree);
+
+void ft_sql_result_free(ft_sql_result *result);
+
+#endif
