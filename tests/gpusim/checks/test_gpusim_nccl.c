@@ -84,7 +84,7 @@ static size_t free_bytes(void) {
 static void run_ranks(void (*body)(member *), int killed) {
     member self = {0};
     REQUIRE(ncclGetUniqueId(&self.id) == ncclSuccess);
-    pid_t ranks[RANKS];
+    pid_t ranks[RANKS] = {0};
     for (; self.rank < RANKS; self.rank++) {
         ranks[self.rank] = fork();
         if (ranks[self.rank] == 0) {
@@ -202,11 +202,15 @@ RANK_TEST(connections_take_memory_at_first_use, SIMULATED("--gpus 3"), -1) {
     MUST(ncclCommDestroy(self->comm) == ncclSuccess && free_bytes() == before + 512 * FT_MIB);
 }
 
-/* The second collective raises no error and never ends, until it is aborted. */
-static void outlive_second_collective(member *self) {
-    join(self, 0);
-    MUST(settle(self, all_reduce(self, 1)) == ncclSuccess);
-    MUST(fetch(self, self->send)[0] == total(0));
+RANK_TEST(connections_can_be_made_at_the_start, SIMULATED("--gpus 3"), -1) {
+    setenv("NCCL_RUNTIME_CONNECT", "0", 1);
+    join(self, 1);
+    size_t before = free_bytes();
+    MUST(all_reduce(self, COUNT) == ncclSuccess && free_bytes() == before);
+}
+
+/* The next collective raises no error and never ends, until it is aborted. */
+static void expect_hang(member *self) {
     MUST(settle(self, all_reduce(self, 1)) == ncclSuccess);
     for (int poll = 0; poll < 100; poll++) {
         MUST(cudaStreamQuery(self->stream) == cudaErrorNotReady);
@@ -214,6 +218,18 @@ static void outlive_second_collective(member *self) {
     }
     MUST(ncclCommAbort(self->comm) == ncclSuccess);
     MUST(isnan(fetch(self, self->send)[0]));
+}
+
+static void outlive_second_collective(member *self) {
+    join(self, 0);
+    MUST(settle(self, all_reduce(self, 1)) == ncclSuccess);
+    MUST(fetch(self, self->send)[0] == total(0));
+    expect_hang(self);
+}
+
+RANK_TEST(collectives_can_be_hung, SIMULATED("--gpus 3 --inject hang"), -1) {
+    join(self, 0);
+    expect_hang(self);
 }
 
 RANK_TEST(a_dead_rank_hangs_the_rest, SIMULATED("--gpus 3 --inject kill=1:2"), 1) {
@@ -274,6 +290,7 @@ TEST_MAIN(TEST(each_collective_gives_its_result), TEST(non_blocking_calls_must_b
           TEST(a_stream_used_before_the_poll_is_a_fault), TEST(different_counts_are_a_fault),
           TEST(a_wrong_overlap_is_a_fault), TEST(a_missing_event_is_a_fault),
           TEST(two_ranks_cannot_share_a_gpu), TEST(connections_take_memory_at_first_use),
+          TEST(connections_can_be_made_at_the_start), TEST(collectives_can_be_hung),
           TEST(a_dead_rank_hangs_the_rest), TEST(a_stalled_rank_hangs_all),
           TEST(a_rank_can_be_kept_from_joining), TEST(sums_can_be_spoiled),
           TEST(a_collective_runs_while_its_host_waits_elsewhere), TEST(an_id_dies_with_its_maker))

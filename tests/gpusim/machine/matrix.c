@@ -1,5 +1,6 @@
 /* Tensor-core instructions. Lane 4g + t holds parts of row g; the PTX manual draws the layouts. */
 #include "core/floats.h"
+#include "core/session.h"
 #include "machine/access.h"
 #include "machine/effects.h"
 
@@ -9,8 +10,8 @@ typedef struct {
     float a[M][MAX_K], b[MAX_K][N], sums[M][N];
 } fragments;
 
-static void unpack_bf16(const warp *self, const instruction *op, int depth, fragments *out) {
-    for (int r = 0; r < depth / 4; r++) {
+static void unpack_bf16(const warp *self, const instruction *op, fragments *out) {
+    for (int r = 0; r < 4; r++) {
         const uint16_t *halves = (const uint16_t *)cells_of(self, op->sources[MMA_A + r]);
         for (int g = 0; g < TILE; g++) {
             for (int k = 0; k < TILE; k++) {
@@ -18,7 +19,7 @@ static void unpack_bf16(const warp *self, const instruction *op, int depth, frag
             }
         }
     }
-    for (int r = 0; r < depth / TILE; r++) {
+    for (int r = 0; r < 2; r++) {
         const uint16_t *halves = (const uint16_t *)cells_of(self, op->sources[MMA_B + r]);
         for (int k = 0; k < TILE; k++) {
             for (int g = 0; g < TILE; g++) {
@@ -56,7 +57,7 @@ void execute_mma(warp *self, const instruction *op, lane_set lanes) {
     if (op->variant == MMA_TF32_K8) {
         unpack_tf32(self, op, &all);
     } else {
-        unpack_bf16(self, op, depth, &all);
+        unpack_bf16(self, op, &all);
     }
     for (int r = 0; r < 4; r++) {
         const float *cells = (const float *)cells_of(self, op->sources[MMA_C + r]);
@@ -80,50 +81,19 @@ void execute_mma(warp *self, const instruction *op, lane_set lanes) {
     }
 }
 
-/* Across the warp, a register is an 8 x 8 matrix of halves, row by row. */
-static uint16_t *half_of(const warp *self, slot place, bool transposed, int row, int column) {
-    uint16_t *halves = (uint16_t *)cells_of(self, place);
-    return &halves[transposed ? TILE * column + row : TILE * row + column];
-}
-
-/* Lane 8r + i gives the address of row i of matrix r. */
-static void resolve_rows(warp *self, const instruction *op, shared_access kind, warp_access *rows) {
-    form_addresses(self, op->base, op->wide_base, op->offset, rows);
-    resolve_access(self, op, ALL_LANES >> (LANES - TILE * op->count), op->space,
-                   TILE * sizeof(uint16_t), kind, rows);
-}
-
+/* Lane 8r + i gives the address of row i of matrix r. Across the warp, a register is an 8 x 8
+ * matrix of halves, row by row. */
 void execute_load_matrix(warp *self, const instruction *op, lane_set lanes) {
-    (void)lanes;
     warp_access rows;
-    resolve_rows(self, op, SHARED_READ, &rows);
+    form_addresses(self, op->base, op->wide_base, op->offset, &rows);
+    /* On sm_75 the lanes that give no row need valid addresses too. */
+    lanes >>= options()->architecture < 80 ? 0 : LANES - TILE * op->count;
+    resolve_access(self, op, lanes, op->space, TILE * sizeof(uint16_t), SHARED_READ, &rows);
     for (int lane = 0; lane < TILE * op->count; lane++) {
-        for (int column = 0; column < TILE; column++) {
-            *half_of(self, op->results[lane / TILE], op->variant, lane % TILE, column) =
+        uint16_t *halves = (uint16_t *)cells_of(self, op->results[lane / TILE]);
+        for (int row = lane % TILE, column = 0; column < TILE; column++) {
+            halves[op->variant ? TILE * column + row : TILE * row + column] =
                 ((const uint16_t *)rows.bytes[lane])[column];
-        }
-    }
-}
-
-void execute_store_matrix(warp *self, const instruction *op, lane_set lanes) {
-    (void)lanes;
-    warp_access rows;
-    resolve_rows(self, op, SHARED_WRITE, &rows);
-    for (int lane = 0; lane < TILE * op->count; lane++) {
-        for (int column = 0; column < TILE; column++) {
-            ((uint16_t *)rows.bytes[lane])[column] =
-                *half_of(self, op->sources[lane / TILE], op->variant, lane % TILE, column);
-        }
-    }
-}
-
-void execute_transpose_matrix(warp *self, const instruction *op, lane_set lanes) {
-    (void)lanes;
-    uint16_t source[TILE][TILE];
-    memcpy(source, cells_of(self, op->sources[0]), sizeof source);
-    for (int row = 0; row < TILE; row++) {
-        for (int column = 0; column < TILE; column++) {
-            *half_of(self, op->results[0], true, row, column) = source[row][column];
         }
     }
 }

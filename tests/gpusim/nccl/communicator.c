@@ -35,7 +35,8 @@ static ncclResult_t map_seats(ncclComm_t comm, ncclUniqueId id) {
         close(file);
     }
     if (seats == MAP_FAILED) {
-        return refuse_nccl(ncclRemoteError, "the unique id is not one of a running process");
+        refuse_nccl(ncclRemoteError, "the unique id is not one of a running process");
+        return ncclRemoteError;
     }
     comm->seats = seats;
     return ncclSuccess;

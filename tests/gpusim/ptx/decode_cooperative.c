@@ -75,41 +75,19 @@ static bool decode_active_mask(decoder *self, mnemonic *name) {
     return take(name, "b32");
 }
 
-static bool take_all(mnemonic *name, const char *const *parts) {
-    while (*parts && take(name, *parts)) {
-        parts++;
-    }
-    return !*parts;
-}
-
-#define TAKE_ALL(name, ...) take_all((name), (const char *const[]){__VA_ARGS__, NULL})
-
-static bool decode_transpose(decoder *self, mnemonic *name) {
-    instruction op = read_unary(self, execute_transpose_matrix, 0);
-    op.flow = FLOW_ALIGNED;
-    emit(self, op);
-    return TAKE_ALL(name, "sync", "aligned", "m8n8", "trans", "b16");
-}
-
 static bool decode_mma(decoder *self, mnemonic *name) {
     instruction op = {.flow = FLOW_ALIGNED, .execute = execute_mma};
-    if (TAKE_ALL(name, "tf32", "tf32")) {
-        op.variant = MMA_TF32_K8;
-    } else if (TAKE_ALL(name, "bf16", "bf16")) {
-        op.variant = take(name, "m16n8k16") ? MMA_BF16_K16 : MMA_BF16_K8;
-    } else {
+    op.variant = take(name, "m16n8k16") ? MMA_BF16_K16 : MMA_TF32_K8;
+    bool has_types = op.variant == MMA_BF16_K16 ? TAKE_ALL(name, "bf16", "bf16")
+                                                : TAKE_ALL(name, "m16n8k8", "tf32", "tf32");
+    if (!has_types || !TAKE_ALL(name, "sync", "aligned", "row", "col", "f32", "f32")) {
         return false;
     }
-    if (!TAKE_ALL(name, "sync", "aligned", "row", "col", "f32", "f32") ||
-        (op.variant != MMA_BF16_K16 && !take(name, "m16n8k8"))) {
-        return false;
-    }
-    int b_registers = op.variant == MMA_BF16_K8 ? 1 : 2;
-    const int starts[] = {MMA_A, MMA_B, MMA_C}, counts[] = {2 * b_registers, b_registers, 4};
+    const int starts[] = {MMA_A, MMA_B, MMA_C, MAX_SOURCES};
     read_results(self, op.results, 4);
     for (int i = 0; i < 3; i++) {
         expect_token(&self->input, ",");
-        read_sources(self, op.sources + starts[i], counts[i], false);
+        read_sources(self, op.sources + starts[i], starts[i + 1] - starts[i], false);
     }
     emit(self, op);
     return true;
@@ -123,7 +101,7 @@ const opcode_rule cooperative_rules[] = {
     {"match", decode_match},
     {"redux", decode_reduce},
     {"activemask", decode_active_mask},
-    {"movmatrix", decode_transpose},
+
     {"mma", decode_mma},
     {0},
 };

@@ -120,26 +120,18 @@ static bool decode_async(decoder *self, mnemonic *name) {
     return true;
 }
 
-static bool decode_matrix_access(decoder *self, mnemonic *name) {
-    bool is_load = token_is(name->opcode, "ldmatrix");
-    instruction op = {.flow = FLOW_ALIGNED, .space = take_space(name)};
-    op.execute = is_load ? execute_load_matrix : execute_store_matrix;
+static bool decode_load_matrix(decoder *self, mnemonic *name) {
+    instruction op = {
+        .flow = FLOW_ALIGNED, .execute = execute_load_matrix, .space = take_space(name)};
     op.variant = take(name, "trans");
     int count_power = TAKE_ONE_OF(name, "x1", "x2", "x4");
-    if (count_power < 0 || !take(name, "sync") || !take(name, "aligned") || !take(name, "m8n8") ||
-        !take(name, "b16")) {
+    if (count_power < 0 || !TAKE_ALL(name, "sync", "aligned", "m8n8", "b16")) {
         return false;
     }
     op.count = (uint8_t)(1 << count_power);
-    if (is_load) {
-        read_results(self, op.results, op.count);
-        expect_token(&self->input, ",");
-    }
+    read_results(self, op.results, op.count);
+    expect_token(&self->input, ",");
     read_address(self, &op);
-    if (!is_load) {
-        expect_token(&self->input, ",");
-        read_sources(self, op.sources, op.count, false);
-    }
     emit(self, op);
     return true;
 }
@@ -171,8 +163,8 @@ const opcode_rule memory_rules[] = {
     {"atom", decode_atomic},
     {"red", decode_atomic},
     {"cp", decode_async},
-    {"ldmatrix", decode_matrix_access},
-    {"stmatrix", decode_matrix_access},
+    {"ldmatrix", decode_load_matrix},
+
     {"cvta", decode_address_conversion},
     {"membar", decode_hint},
     {"fence", decode_hint},

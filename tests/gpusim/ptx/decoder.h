@@ -46,6 +46,8 @@ bool take(mnemonic *name, const char *part);
 /* Takes the first of the NULL-terminated `choices` that is there; gives its index or -1. */
 int take_one_of(mnemonic *name, const char *const *choices);
 #define TAKE_ONE_OF(name, ...) take_one_of((name), (const char *const[]){__VA_ARGS__, NULL})
+bool take_all(mnemonic *name, const char *const *parts);
+#define TAKE_ALL(name, ...) take_all((name), (const char *const[]){__VA_ARGS__, NULL})
 /* Takes the last part if it is a type, and describes it in `op`. */
 bool take_type(mnemonic *name, instruction *op);
 

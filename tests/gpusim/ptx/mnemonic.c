@@ -35,6 +35,13 @@ int take_one_of(mnemonic *name, const char *const *choices) {
     return -1;
 }
 
+bool take_all(mnemonic *name, const char *const *parts) {
+    while (*parts && take(name, *parts)) {
+        parts++;
+    }
+    return !*parts;
+}
+
 bool take_type(mnemonic *name, instruction *op) {
     op->size = name->count ? (uint8_t)type_size(name->parts[name->count - 1]) : 0;
     if (op->size == 0) {
