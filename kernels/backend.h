@@ -28,7 +28,7 @@ extern "C" {
 #endif
 
 /* Raised with every change to this file, so that a stale module is refused instead of misread. */
-enum { FT_BACKEND_VERSION = 2 };
+enum { FT_BACKEND_VERSION = 3 };
 
 /* ---- Operands ------------------------------------------------------------------------------ */
 
@@ -39,7 +39,7 @@ static inline size_t ft_dtype_bytes(ft_dtype type) {
 }
 
 /* A row-major view. An optional matrix is absent when `data` is NULL. Only the operands of
- * matmul, attention and cross_entropy may have a stride other than `columns`. */
+ * matmul, the attentions, cross_entropy and top_tokens may have a stride other than `columns`. */
 typedef struct {
     void *data;
     ft_dtype type;
@@ -206,6 +206,38 @@ typedef struct {
     double beta1, beta2, epsilon; /* AdamW only */
 } ft_update;
 
+/* Attention for one step of decoding. Each query is the last position of a sequence of its own,
+ * whose keys and values lie anywhere in a cache. For query r and j in [0, counts[r]):
+ *     key[j] | value[j] = cache[places[starts[r] + j]], or without places, cache[starts[r] + j]
+ *     score[j]          = query[r] . key[j] + bias[max(j + 1 - counts[r], -reach) + reach][head]
+ *     context[r]        = sum over j of softmax(score)[j] * value[j]
+ * Queries may share places. Heads, filler and types are as in ft_attention. */
+typedef struct {
+    int32_t heads, head_size;
+    int32_t queries; /* the rows from here on are filler */
+    ft_matrix query;
+    ft_matrix cache;                /* [places, 2 * heads * head_size] */
+    const int32_t *starts, *counts; /* [queries]; no count is zero */
+    const int32_t *places;          /* optional */
+    /* Optional. Row r is first stored at the last place of query r, which no other query has. */
+    ft_matrix newest;
+    const float *bias; /* [2 * reach + 1, heads], or NULL */
+    int32_t reach;
+    ft_matrix context;
+} ft_cached_attention;
+
+/* The `count` likeliest ids of each row, by falling logit and then by rising id, and their
+ * ln softmax(logits[r]). Banned ids take part in the softmax, and then have their logits set to
+ * -inf. A logit that is NaN or +inf makes the row's logarithms NaN, and its ids undefined. */
+typedef struct {
+    ft_matrix logits; /* fp32 [rows, vocabulary] */
+    int32_t count;    /* from 1 to the vocabulary */
+    /* Row r bans banned[ban_starts[r] .. ban_starts[r + 1]), where an id may repeat. */
+    const int32_t *banned, *ban_starts;
+    int32_t *ids;             /* [rows, count] */
+    float *log_probabilities; /* likewise */
+} ft_top_tokens;
+
 /* ---- What a plan needs to know, with no device present ------------------------------------- */
 
 /* Upper bounds on the operands of a run. */
@@ -364,6 +396,8 @@ typedef struct {
     void (*sum_squares)(ft_device *device, const float *values, int64_t count, double *sum);
     void (*adamw)(ft_device *device, const ft_update *op);
     void (*adafactor)(ft_device *device, const ft_update *op);
+    void (*cached_attention)(ft_device *device, const ft_cached_attention *op);
+    void (*top_tokens)(ft_device *device, const ft_top_tokens *op);
 } ft_backend;
 
 const ft_backend *ft_cpu_backend(void);

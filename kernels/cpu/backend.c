@@ -218,7 +218,12 @@ static void warm_matmul(ft_device *device, const ft_matmul *shape) {
 }
 
 static void matmul(ft_device *device, const ft_matmul *op) {
-    if (may_run(device, __func__, is_bf16(op->a) || is_bf16(op->b) || is_bf16(op->c), 0)) {
+    if (!may_run(device, __func__, is_bf16(op->a) || is_bf16(op->b) || is_bf16(op->c), 0)) {
+        return;
+    }
+    if (op->transpose_b && op->a.rows <= FT_THIN_ROWS) {
+        device->kernels->thin_matmul(&device->cpu, op);
+    } else {
         ft_cpu_matmul(&device->cpu, device->blas, op);
     }
 }
@@ -317,6 +322,18 @@ static void adafactor(ft_device *device, const ft_update *op) {
     }
 }
 
+static void cached_attention(ft_device *device, const ft_cached_attention *op) {
+    if (may_run(device, __func__, is_bf16(op->query), 0)) {
+        device->kernels->cached_attention(&device->cpu, op);
+    }
+}
+
+static void top_tokens(ft_device *device, const ft_top_tokens *op) {
+    if (may_run(device, __func__, is_bf16(op->logits), 0)) {
+        device->kernels->top_tokens(&device->cpu, op);
+    }
+}
+
 const ft_backend *ft_cpu_backend(void) {
     static const ft_backend backend = {
         .version = FT_BACKEND_VERSION,
@@ -354,6 +371,8 @@ const ft_backend *ft_cpu_backend(void) {
         .sum_squares = sum_squares,
         .adamw = adamw,
         .adafactor = adafactor,
+        .cached_attention = cached_attention,
+        .top_tokens = top_tokens,
     };
     return &backend;
 }

@@ -27,7 +27,13 @@ typedef struct {
     double (*sum_squares)(const ft_cpu *cpu, const float *values, int64_t count);
     void (*adamw)(const ft_cpu *cpu, const ft_update *op, const ft_trained_tensor *tensor);
     void (*adafactor)(const ft_cpu *cpu, const ft_update *op, const ft_trained_tensor *tensor);
+    void (*cached_attention)(const ft_cpu *cpu, const ft_cached_attention *op);
+    void (*top_tokens)(const ft_cpu *cpu, const ft_top_tokens *op);
+    void (*thin_matmul)(const ft_cpu *cpu, const ft_matmul *op); /* with b transposed */
 } ft_cpu_kernels;
+
+/* Up to this many rows of `a`, thin_matmul is faster than OpenBLAS. */
+enum { FT_THIN_ROWS = 48 };
 
 /* The last two exist only on x86-64. */
 extern const ft_cpu_kernels ft_portable_kernels, ft_avx2_kernels, ft_avx512_kernels;

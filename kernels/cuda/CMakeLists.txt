@@ -8,7 +8,8 @@ endif()
 
 add_library(ft_seq2seq_cuda MODULE
   backend.c device.c matmul.c matmul_plan.c nvml.c open.c
-  adafactor.cu adamw.cu attention/attention.cu cross_entropy.cu elementwise.cu norm.cu sums.cu)
+  adafactor.cu adamw.cu attention/attention.cu cached_attention.cu cross_entropy.cu elementwise.cu
+  norm.cu sums.cu top_tokens.cu)
 target_link_libraries(ft_seq2seq_cuda PRIVATE
   ft_cuda_traits ft_base CUDA::cudart CUDA::cublasLt CUDA::cublas ${CMAKE_DL_LIBS} m)
 

@@ -188,6 +188,8 @@ const ft_backend *ft_cuda_backend(void) {
         .sum_squares = ft_cuda_sum_squares,
         .adamw = ft_cuda_adamw,
         .adafactor = ft_cuda_adafactor,
+        .cached_attention = ft_cuda_cached_attention,
+        .top_tokens = ft_cuda_top_tokens,
     };
     return &backend;
 }

@@ -97,9 +97,14 @@ static cudaError_t create_context(ft_device *device, const ft_traits *traits) {
 }
 
 static cudaError_t load_kernels(const ft_device *device) {
-    cudaError_t (*const loaders[])(void) = {ft_cuda_load_elementwise,   ft_cuda_load_norm,
-                                            ft_cuda_load_cross_entropy, ft_cuda_load_sums,
-                                            ft_cuda_load_adamw,         ft_cuda_load_adafactor};
+    cudaError_t (*const loaders[])(void) = {ft_cuda_load_elementwise,
+                                            ft_cuda_load_norm,
+                                            ft_cuda_load_cross_entropy,
+                                            ft_cuda_load_sums,
+                                            ft_cuda_load_adamw,
+                                            ft_cuda_load_adafactor,
+                                            ft_cuda_load_cached_attention,
+                                            ft_cuda_load_top_tokens};
     cudaError_t status = ft_cuda_load_attention(device);
     for (size_t i = 0; i < FT_COUNT(loaders) && status == cudaSuccess; i++) {
         status = loaders[i]();

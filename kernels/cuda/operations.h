@@ -43,6 +43,12 @@ void ft_cuda_adamw(ft_device *device, const ft_update *op);
 cudaError_t ft_cuda_load_adafactor(void);
 void ft_cuda_adafactor(ft_device *device, const ft_update *op);
 
+cudaError_t ft_cuda_load_cached_attention(void);
+void ft_cuda_cached_attention(ft_device *device, const ft_cached_attention *op);
+
+cudaError_t ft_cuda_load_top_tokens(void);
+void ft_cuda_top_tokens(ft_device *device, const ft_top_tokens *op);
+
 #ifdef __cplusplus
 }
 #endif

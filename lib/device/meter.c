@@ -88,6 +88,8 @@ IGNORE(activation)
 IGNORE(cast)
 IGNORE(cross_entropy)
 IGNORE(update)
+IGNORE(cached_attention)
+IGNORE(top_tokens)
 
 /* What a step may call, and no more: a step that waited for the device would fail here. */
 static const ft_backend meter_backend = {
@@ -111,6 +113,8 @@ static const ft_backend meter_backend = {
     .sum_squares = ignore_squares,
     .adamw = ignore_update,
     .adafactor = ignore_update,
+    .cached_attention = ignore_cached_attention,
+    .top_tokens = ignore_top_tokens,
 };
 
 void ft_meter_init(ft_meter *meter, const ft_traits *traits) {

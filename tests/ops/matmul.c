@@ -21,6 +21,7 @@ static const matmul_case cases[] = {
     {"scaled logits", 16, 384, 32, .alpha = 0.0442F, .transpose_b = true, .fp32_result = true},
     {"one element", 1, 1, 1, .alpha = -2},
     {"one row", 1, 77, 40, .alpha = 1, .transpose_b = true},
+    {"a few rows, shared out", 5, 430, 131, .gap = 1, .alpha = 1, .transpose_b = true},
     {"one column", 45, 1, 19, .alpha = 1, .transpose_a = true},
     {"outer product", 33, 17, 1, .alpha = 1, .transpose_a = true, .accumulate = true},
     {"long sums", 8, 24, 2051, .alpha = 1, .accumulate = true, .fp32_result = true},

@@ -26,6 +26,8 @@ static const test_case cases[] = {
     TEST(sum_squares),
     TEST(adamw),
     TEST(adafactor),
+    TEST(cached_attention),
+    TEST(top_tokens),
 };
 
 int main(int argc, char **argv) {

@@ -30,5 +30,7 @@ void cross_entropy(void);
 void sum_squares(void);
 void adamw(void);     /* optimizers.c */
 void adafactor(void); /* optimizers.c */
+void cached_attention(void);
+void top_tokens(void);
 
 #endif

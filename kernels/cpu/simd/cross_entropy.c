@@ -49,6 +49,11 @@ static row_sums sum_row(const float *logits, int64_t count, float largest, float
     return sums;
 }
 
+double KERNEL(log_sum)(const float *logits, int64_t count) {
+    const float largest = largest_of(logits, count);
+    return largest + log(sum_row(logits, count, largest, NULL).exponential);
+}
+
 /* `gradient` arrives as the exponentials, whose sum is `denominator`. */
 static void finish_gradient(const ft_cross_entropy *op, int32_t label, double denominator,
                             float *gradient) {

@@ -24,11 +24,17 @@ void KERNEL(cross_entropy)(const ft_cpu *cpu, const ft_cross_entropy *op);
 double KERNEL(sum_squares)(const ft_cpu *cpu, const float *values, int64_t count);
 void KERNEL(adamw)(const ft_cpu *cpu, const ft_update *op, const ft_trained_tensor *tensor);
 void KERNEL(adafactor)(const ft_cpu *cpu, const ft_update *op, const ft_trained_tensor *tensor);
+void KERNEL(cached_attention)(const ft_cpu *cpu, const ft_cached_attention *op);
+void KERNEL(top_tokens)(const ft_cpu *cpu, const ft_top_tokens *op);
+void KERNEL(thin_matmul)(const ft_cpu *cpu, const ft_matmul *op);
 
 /* A long sum moves from fp32 to double after this many terms, so its error does not grow. */
 enum { SUM_RUN = 1024 };
 
 double KERNEL(dot)(const float *a, const float *b, int64_t count);
+
+/* ln of the sum of e^logit. */
+double KERNEL(log_sum)(const float *logits, int64_t count);
 
 /* to += from */
 void KERNEL(add)(float *to, const float *from, int64_t count);

@@ -15,4 +15,7 @@ const ft_cpu_kernels KERNEL(kernels) = {
     .sum_squares = KERNEL(sum_squares),
     .adamw = KERNEL(adamw),
     .adafactor = KERNEL(adafactor),
+    .cached_attention = KERNEL(cached_attention),
+    .top_tokens = KERNEL(top_tokens),
+    .thin_matmul = KERNEL(thin_matmul),
 };

@@ -153,6 +153,23 @@ INLINE double sum_of_lanes(floats value) {
     return sum;
 }
 
+/* Quicker than sum_of_lanes, and in fp32. */
+INLINE float fold_lanes(floats value) {
+#if defined(WITH_AVX512)
+    return _mm512_reduce_add_ps(value);
+#elif defined(WITH_AVX2)
+    const __m128 four = _mm256_castps256_ps128(value) + _mm256_extractf128_ps(value, 1);
+    const __m128 two = four + _mm_movehl_ps(four, four);
+    return two[0] + two[1];
+#else
+    float sum = value[0];
+    for (int lane = 1; lane < LANES; lane++) {
+        sum += value[lane];
+    }
+    return sum;
+#endif
+}
+
 /* e^x for x up to 88, within about an ulp. It is zero below -87, and NaN stays NaN.
  * With x = n ln 2 + r, it is 2^n times the Taylor series of e^r, where |r| <= ln 2 / 2. */
 INLINE floats exponential(floats x) {

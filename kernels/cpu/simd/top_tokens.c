@@ -1,0 +1,35 @@
+/* An insertion sort that keeps the first few. Nearly every logit fails its one comparison. */
+#include "simd.h"
+
+static void choose_for_row(void *context, int64_t row, int32_t thread) {
+    (void)thread;
+    const ft_top_tokens *op = context;
+    const int64_t last = op->count - 1;
+    float *logits = row_of(&op->logits, row);
+    int32_t *ids = op->ids + row * op->count;
+    float *best = op->log_probabilities + row * op->count;
+
+    const double log_sum = KERNEL(log_sum)(logits, op->logits.columns);
+    for (int32_t i = op->ban_starts[row]; i < op->ban_starts[row + 1]; i++) {
+        logits[op->banned[i]] = -INFINITY;
+    }
+    for (int64_t id = 0; id < op->logits.columns; id++) {
+        const float logit = logits[id];
+        if (__builtin_expect(id <= last || logit > best[last], 0)) {
+            int64_t rank = smaller(id, last);
+            for (; rank > 0 && logit > best[rank - 1]; rank--) {
+                best[rank] = best[rank - 1];
+                ids[rank] = ids[rank - 1];
+            }
+            best[rank] = logit;
+            ids[rank] = (int32_t)id;
+        }
+    }
+    for (int64_t rank = 0; rank <= last; rank++) {
+        best[rank] = (float)(best[rank] - log_sum);
+    }
+}
+
+void KERNEL(top_tokens)(const ft_cpu *cpu, const ft_top_tokens *op) {
+    ft_pool_run(cpu->pool, op->logits.rows, choose_for_row, (void *)op);
+}
