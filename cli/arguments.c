@@ -95,6 +95,11 @@ ft_status read_arguments(const command *chosen, int count, char **arguments, ft_
     }
     if (chosen->needs_no_model) {
         FT_TRY(ft_config_set(config, "config_name", "none", error));
+    } else if (count == 0 && chosen->takes_model) {
+        return FT_FAIL(
+            error, FT_BAD_INPUT,
+            "name a model's folder or hub name, as in `ft-seq2seq %s google-t5/t5-small`",
+            chosen->name);
     } else if (count == 0) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "name a config file, as in `ft-seq2seq %s configs/train.json`; --help lists "
@@ -104,7 +109,9 @@ ft_status read_arguments(const command *chosen, int count, char **arguments, ft_
     const int files = count > 0 && arguments[0][0] != '-';
     const ft_log *log = ft_repeats_another_process() ? NULL : call->log;
     FT_TRY(ft_config_apply_flags(config, count - files, arguments + files, error));
-    if (files > 0) {
+    if (files > 0 && chosen->takes_model) {
+        FT_TRY(ft_config_set(config, "model_name_or_path", arguments[0], error));
+    } else if (files > 0) {
         FT_TRY(ft_config_load(config, arguments[0], log, error));
     }
     return ft_config_finish(config, log, error);

@@ -24,10 +24,11 @@ typedef struct {
     /* A command that has these takes no config and no keys. Each is followed by a path. */
     const char *required_options[MAX_OPTIONS];
     bool takes_json, takes_split, needs_no_model;
+    bool takes_model; /* where the others take a config file */
     ft_status (*run)(const invocation *call, ft_error *error);
 } command;
 
-extern const command train_command, eval_command, plan_command, data_command, bench_memory_command,
-    score_command, doctor_command;
+extern const command train_command, eval_command, generate_command, plan_command, data_command,
+    bench_memory_command, score_command, doctor_command;
 
 #endif

@@ -10,8 +10,8 @@
 #include "console.h"
 
 static const command *const commands[] = {
-    &train_command, &plan_command,         &eval_command,   &data_command,
-    &score_command, &bench_memory_command, &doctor_command,
+    &train_command, &plan_command,  &eval_command,         &generate_command,
+    &data_command,  &score_command, &bench_memory_command, &doctor_command,
 };
 
 static void print_overview(FILE *stream) {
@@ -37,7 +37,9 @@ static void print_help(const command *chosen) {
         return;
     }
     printf("Usage: ft-seq2seq %s %s%s%s [--KEY VALUE]...\n\n%s\n", chosen->name,
-           chosen->needs_no_model ? "[CONFIG]" : "CONFIG",
+           chosen->takes_model      ? "MODEL"
+           : chosen->needs_no_model ? "[CONFIG]"
+                                    : "CONFIG",
            chosen->takes_split ? " [--split train|eval]" : "",
            chosen->takes_json ? " [--json]" : "", chosen->details);
     ft_config_write_help(stdout);

@@ -89,6 +89,11 @@ ft_status ft_train(const ft_config *config, const ft_process *process, FILE *out
 ft_status ft_evaluate(const ft_config *config, const ft_process *process, FILE *out,
                       const ft_log *log, ft_error *error);
 
+/* Writes a line to `out` for each line of `in`, on one device. Lines that are waiting at the
+ * stream's descriptor are batched, so an unbuffered stream batches best. */
+ft_status ft_generate(const ft_config *config, FILE *in, FILE *out, const ft_log *log,
+                      ft_error *error);
+
 /* Reports on the machine, and tries out the devices and an all-reduce between them. */
 ft_status ft_doctor(const ft_config *config, const ft_process *process, FILE *out,
                     const ft_log *log, ft_error *error);

@@ -28,6 +28,7 @@ typedef enum {
 } ft_dataset_name;
 
 typedef enum { FT_SCHEMA_PETESHAW, FT_SCHEMA_VERBOSE } ft_schema_style;
+typedef enum { FT_STOP_BY_ESTIMATE, FT_STOP_EARLY, FT_STOP_NEVER } ft_early_stopping;
 
 typedef enum {
     FT_LR_LINEAR,
@@ -123,6 +124,12 @@ struct ft_config {
     double logging_steps;
     double eval_steps; /* logging_steps */
     bool logging_first_step, eval_on_start, disable_tqdm;
+
+    /* Generation. Where the last five are not given, the model's own settings come first. */
+    int generation_max_length; /* val_max_target_length */
+    int num_beams, min_length, no_repeat_ngram_size;
+    double length_penalty;
+    ft_early_stopping early_stopping;
 
     /* Device, precision and memory */
     ft_device_choice device;

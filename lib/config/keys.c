@@ -10,6 +10,8 @@ const ft_range ft_range_share = {"a number from 0 to 1", .most = 1};
 
 static const ft_range below_one = {"a number from 0 to below 1", .most = 1, .without_most = true};
 static const ft_range extent = {"a whole number from 1 to 10^6", .least = 1, .most = 1e6};
+static const ft_range beams = {"a whole number from 1 to 256", .least = 1, .most = 256};
+static const ft_range exponent = {"a number from -6 to 6", .least = -6, .most = 6};
 static const ft_range ports = {"a port number from 1 to 65535", .least = 1, .most = 65535};
 static const ft_range epochs = {"a number from 0 to 10^9", .most = 1e9};
 static const ft_range step_limit = {"a whole number from -1 to 10^9", .least = -1, .most = 1e9};
@@ -36,6 +38,9 @@ static const ft_word datasets[] = {
 };
 static const ft_word schema_styles[] = {
     {"peteshaw", FT_SCHEMA_PETESHAW}, {"verbose", FT_SCHEMA_VERBOSE}, {0}};
+static const ft_word stopping_rules[] = {
+    {"false", FT_STOP_BY_ESTIMATE}, {"true", FT_STOP_EARLY}, {"never", FT_STOP_NEVER},
+    {"off", FT_STOP_BY_ESTIMATE},   {"on", FT_STOP_EARLY},   {0}};
 
 static const ft_word optimizers[] = {
     {"adamw_torch", FT_OPTIM_ADAMW},
@@ -69,6 +74,7 @@ static const char final_model_only[] = "only the final model is saved";
 static const char no_generation[] = "evaluation computes the loss and generates no text";
 static const char no_prediction[] = "no test set is predicted";
 static const char no_selection[] = "the last model is kept, not the best";
+static const char plain_search[] = "each input gets one output, by greedy or plain beam search";
 static const char no_tracker[] =
     "metrics go to the log and to trainer_state.json, not to a tracker";
 static const char no_upload[] = "nothing is uploaded";
@@ -344,15 +350,6 @@ const ft_key ft_keys[] = {
     NO_EFFECT(debug, "", fixed_log),
     NO_EFFECT(logging_nan_inf_filter, "true", "a loss that is not finite stops the run"),
     NO_EFFECT(prediction_loss_only, "false|true", no_generation),
-    NO_EFFECT(generation_max_length, "", no_generation),
-    NO_EFFECT(generation_num_beams, "1", no_generation),
-    NO_EFFECT(generation_config, "", no_generation),
-    NO_EFFECT(num_beams, "1", no_generation),
-    NO_EFFECT(num_beam_groups, "1", no_generation),
-    NO_EFFECT(diversity_penalty, "0", no_generation),
-    NO_EFFECT(num_return_sequences, "1", no_generation),
-    NO_EFFECT(forced_bos_token, "", no_generation),
-    NO_EFFECT(val_max_time, "", no_generation),
     NO_EFFECT(metric_config, "both", no_generation),
     NO_EFFECT(test_suite_db_dir, "", no_generation),
     NO_EFFECT(use_picard, "false", no_generation),
@@ -367,6 +364,39 @@ const ft_key ft_keys[] = {
     NO_EFFECT(batch_eval_metrics, "false", no_generation),
     NO_EFFECT(eval_do_concat_batches, "true", no_generation),
     NO_EFFECT(eval_use_gather_object, "false", no_generation),
+
+    HEADING("Generation"),
+    SETTING(generation_max_length, INTEGER,
+            "Outputs are cut to this many tokens, the start token included.", .range = &extent,
+            .follows = "val_max_target_length"),
+    SETTING(num_beams, INTEGER,
+            "The beams of the search; 1 is greedy. For this key and the next four, a value in the "
+            "model's generation_config.json replaces the default.",
+            .range = &beams, .initial = "1"),
+    SPELLING(generation_num_beams, num_beams),
+    SETTING(length_penalty, REAL,
+            "A finished beam's log-probability is divided by its length to this power.",
+            .range = &exponent, .initial = "1"),
+    SETTING(early_stopping, CHOICE,
+            "When beam search ends, once num_beams have finished: true at once, false when no "
+            "other beam is better so far, never when none can become better.",
+            .words = stopping_rules, .initial = "false"),
+    SETTING(min_length, INTEGER,
+            "An output has this many tokens, the start token included, before it may end.",
+            .range = &ft_range_whole, .initial = "0"),
+    SETTING(no_repeat_ngram_size, INTEGER,
+            "If above 0, no run of this many tokens occurs twice in an output.",
+            .range = &ft_range_whole, .initial = "0"),
+    NO_EFFECT(
+        generation_config, "",
+        "settings come from the model's generation_config.json and from keys such as num_beams"),
+    NO_EFFECT(do_sample, "false", plain_search),
+    NO_EFFECT(repetition_penalty, "1", plain_search),
+    NO_EFFECT(num_beam_groups, "1", plain_search),
+    NO_EFFECT(diversity_penalty, "0", plain_search),
+    NO_EFFECT(num_return_sequences, "1", plain_search),
+    NO_EFFECT(forced_bos_token, "", plain_search),
+    NO_EFFECT(val_max_time, "", "only their length limits outputs"),
 
     HEADING("Device, precision and memory"),
     SETTING(device, CHOICE, "Where to run. A GPU that is present but unusable is an error.",

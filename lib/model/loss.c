@@ -26,12 +26,23 @@ static ft_matrix temporary_logits(const ft_pass *pass, ft_dtype type, int64_t ro
     return ft_matrix_columns(ft_temporary(pass, type, rows, stride), 0, vocabulary);
 }
 
+static float output_scale(const ft_pass *pass) {
+    return pass->architecture->scale_output ? 1 / sqrtf((float)pass->architecture->d_model) : 1;
+}
+
+ft_matrix ft_logits(const ft_pass *pass, ft_matrix hidden) {
+    const ft_matrix logits = temporary_logits(pass, FT_F32, hidden.rows);
+    const ft_layer_view weights = ft_borrow_weights(pass->parameters, pass->model->layout->head);
+    ft_linear(pass, hidden, weights.matrices[FT_INPUT_MATRIX], output_scale(pass), logits);
+    ft_return_weights(pass->parameters, &weights);
+    return logits;
+}
+
 void ft_loss(const ft_pass *pass, ft_matrix hidden, float label_smoothing,
              ft_matrix hidden_gradient) {
     const bool training = pass->training != NULL;
     const ft_layer *head = pass->model->layout->head;
-    const float scale =
-        pass->architecture->scale_output ? 1 / sqrtf((float)pass->architecture->d_model) : 1;
+    const float scale = output_scale(pass);
     const ft_layer_view weights = ft_borrow_weights(pass->parameters, head);
     const ft_layer_view gradients =
         training ? ft_borrow_gradients(pass->parameters, head) : (ft_layer_view){0};

@@ -10,4 +10,7 @@
 void ft_loss(const ft_pass *pass, ft_matrix hidden, float label_smoothing,
              ft_matrix hidden_gradient);
 
+/* All at once, as a temporary. */
+ft_matrix ft_logits(const ft_pass *pass, ft_matrix hidden);
+
 #endif

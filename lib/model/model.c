@@ -14,7 +14,8 @@ static ft_status create_parts(ft_model *model, const ft_runtime *runtime,
                               const ft_model_options *options, ft_error *error) {
     const ft_layout *layout = model->layout;
     model->saved = calloc((size_t)layout->chain_length, sizeof *model->saved);
-    if (model->saved == NULL) {
+    model->caches = calloc((size_t)layout->chain_length, sizeof *model->caches);
+    if (model->saved == NULL || model->caches == NULL) {
         return FT_OUT_OF_MEMORY(error);
     }
     FT_TRY(ft_arena_create(&model->arena, runtime, options->arena_bytes, most_buffers(layout),
@@ -51,11 +52,11 @@ void ft_model_destroy(ft_model *model) {
     ft_parameters_destroy(&model->parameters);
     ft_arena_destroy(&model->arena);
     free(model->saved);
+    free(model->caches);
     *model = (ft_model){0};
 }
 
-/* Takes the backend's scratch for work on `batch`. Releasing it ends that work. */
-static void *take_scratch(ft_model *model, const ft_batch *batch) {
+void *ft_take_scratch(ft_model *model, const ft_batch *batch) {
     const ft_architecture *shape = &model->layout->architecture;
     const ft_runtime *runtime = model->arena.runtime;
     const int64_t widest =
@@ -78,24 +79,31 @@ static void *take_scratch(ft_model *model, const ft_batch *batch) {
     return scratch;
 }
 
-static void run_pass(ft_model *model, const ft_batch *batch, float label_smoothing,
-                     const ft_training_options *training) {
-    const ft_runtime *runtime = model->arena.runtime;
-    void *scratch = take_scratch(model, batch);
+ft_batch_view ft_send_batch(ft_model *model, const ft_batch *batch) {
     int32_t *words = ft_arena_take(&model->arena, FT_WORKSPACE, ft_batch_bytes(batch));
-    FT_CALL(runtime, copy, FT_STREAM_COMPUTE, FT_HOST_TO_DEVICE, words, batch->words,
+    FT_CALL(model->arena.runtime, copy, FT_STREAM_COMPUTE, FT_HOST_TO_DEVICE, words, batch->words,
             ft_batch_bytes(batch));
-    ft_pass pass = {
+    return ft_batch_view_at(batch, words);
+}
+
+ft_pass ft_pass_of(ft_model *model, const ft_batch *batch, const ft_training_options *training) {
+    return (ft_pass){
         .model = model,
-        .runtime = runtime,
+        .runtime = model->arena.runtime,
         .architecture = &model->layout->architecture,
         .parameters = &model->parameters,
         .arena = &model->arena,
         .type = ft_working_type(model->parameters.precision),
         .training = training,
         .batch = batch,
-        .inputs = ft_batch_view_at(batch, words),
     };
+}
+
+static void run_pass(ft_model *model, const ft_batch *batch, float label_smoothing,
+                     const ft_training_options *training) {
+    void *scratch = ft_take_scratch(model, batch);
+    ft_pass pass = ft_pass_of(model, batch, training);
+    pass.inputs = ft_send_batch(model, batch);
     (training != NULL ? ft_t5_train : ft_t5_evaluate)(&pass, label_smoothing);
     ft_arena_release(&model->arena, scratch);
 }
@@ -134,7 +142,7 @@ static const ft_batch smallest = {.size = {1, {1, 1}, {1, 1}}, .rows = {1, 1}};
 void ft_model_finish_gradients(ft_model *model) {
     ft_complete_gradients(&model->parameters);
     sum_over_ranks(model);
-    void *scratch = take_scratch(model, &smallest);
+    void *scratch = ft_take_scratch(model, &smallest);
     FT_CALL(model->arena.runtime, sum_squares, model->parameters.gradients, model->layout->elements,
             &model->totals->gradient_squares);
     ft_arena_release(&model->arena, scratch);
@@ -142,7 +150,7 @@ void ft_model_finish_gradients(ft_model *model) {
 
 void ft_model_apply_update(ft_model *model, const ft_optimizer_step *step) {
     ft_runtime_begin_phase(model->arena.runtime, "optimizer");
-    void *scratch = take_scratch(model, &smallest);
+    void *scratch = ft_take_scratch(model, &smallest);
     ft_optimizer_apply(&model->optimizer, &model->parameters, step);
     ft_arena_release(&model->arena, scratch);
     ft_runtime_end_phase(model->arena.runtime);

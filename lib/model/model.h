@@ -45,6 +45,7 @@ typedef struct {
     ft_positions positions[FT_SIDES];
     int32_t *position_words[FT_SIDES]; /* on the device */
     struct ft_saved *saved;            /* [chain_length], during a pass */
+    ft_matrix *caches;                 /* [chain_length]: keys and values, while decoding */
     uint64_t fingerprint; /* of the weights that it started from; taken only among ranks */
 } ft_model;
 

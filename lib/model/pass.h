@@ -20,15 +20,23 @@ typedef struct {
     ft_batch_view inputs;
 } ft_pass;
 
+/* Takes the backend's scratch for work on `batch`. Releasing it ends that work. */
+void *ft_take_scratch(ft_model *model, const ft_batch *batch);
+/* With no inputs yet. */
+ft_pass ft_pass_of(ft_model *model, const ft_batch *batch, const ft_training_options *training);
+/* Copies the batch into workspace. */
+ft_batch_view ft_send_batch(ft_model *model, const ft_batch *batch);
+
 /* The encoder or the decoder. */
 typedef struct {
     ft_pass *pass;
     ft_side side;
     const ft_stack_layout *layout;
     int64_t rows;
-    ft_matrix bias, bias_gradient;     /* fp32 [distances, heads] */
-    ft_matrix memory, memory_gradient; /* the encoder's output, for the decoder */
-    ft_matrix final_sum;               /* fp32: what the final norm took */
+    ft_matrix bias, bias_gradient;      /* fp32 [distances, heads] */
+    ft_matrix memory, memory_gradient;  /* the encoder's output, for the decoder */
+    ft_matrix final_sum;                /* fp32: what the final norm took */
+    const struct ft_decoding *decoding; /* set for a step of generation */
 } ft_stack;
 
 /* What a sublayer's backward pass needs of its forward pass. Norm outputs and activations are

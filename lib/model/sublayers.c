@@ -1,5 +1,6 @@
 #include "model/sublayers.h"
 
+#include "model/decoding.h"
 #include "model/linear.h"
 
 static ft_sublayer_kind kind_of(const ft_stack *stack, int index) {
@@ -137,7 +138,12 @@ static ft_matrix feed_forward_backward(const ft_stack *stack, int index,
 void ft_sublayer_open(const ft_stack *stack, int index, const ft_layer_view *weights,
                       ft_matrix normed, ft_saved *saved) {
     saved->projected = keep_projection(stack->pass, normed, weights->matrices[FT_INPUT_MATRIX]);
-    if (kind_of(stack, index) != FT_FEED_FORWARD) {
+    if (kind_of(stack, index) == FT_FEED_FORWARD) {
+        return;
+    }
+    if (stack->decoding != NULL) {
+        ft_attend_to_cache(stack, index, saved);
+    } else {
         attend(stack, index, weights, saved);
     }
 }

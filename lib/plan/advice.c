@@ -43,6 +43,16 @@ static bool use_adafactor(variation *changed) {
     return true;
 }
 
+static bool search_greedily(variation *changed) {
+    ft_generation_size *generation = &changed->request.generation;
+    if (generation->examples == 0 || generation->search.num_beams == 1) {
+        return false;
+    }
+    ft_append(changed->flags, sizeof changed->flags, " --num-beams 1");
+    generation->search.num_beams = 1;
+    return true;
+}
+
 static void limit_demand(ft_demand *demand, ft_lengths *limited, int32_t limit) {
     if (demand->lengths != NULL) {
         const int32_t *longest = demand->lengths->longest;
@@ -59,24 +69,30 @@ static int32_t longest_of(const ft_demand *demand, ft_side side) {
 /* Halves the length limit until the request fits, if it ever does. */
 static ft_status shorten(variation *changed, bool *found, ft_error *error) {
     ft_plan_request *request = &changed->request;
-    const int32_t source = (int32_t)ft_max(longest_of(&request->training, FT_SOURCE),
-                                           longest_of(&request->evaluation, FT_SOURCE));
+    ft_generation_size *generation = &request->generation;
+    const int32_t source = (int32_t)ft_max(ft_max(longest_of(&request->training, FT_SOURCE),
+                                                  longest_of(&request->evaluation, FT_SOURCE)),
+                                           generation->source_length);
+    const int32_t output = generation->search.max_length;
     const int32_t target = longest_of(&request->training, FT_TARGET);
     const int32_t evaluated_target = longest_of(&request->evaluation, FT_TARGET);
     int32_t limit = SHORTEST_USEFUL_LENGTH;
-    while (2 * (int64_t)limit < ft_max(source, ft_max(target, evaluated_target))) {
+    while (2 * (int64_t)limit < ft_max(ft_max(source, output), ft_max(target, evaluated_target))) {
         limit *= 2;
     }
     for (*found = false; limit >= SHORTEST_USEFUL_LENGTH; limit /= 2) {
         limit_demand(&request->training, &changed->lengths[0], limit);
         limit_demand(&request->evaluation, &changed->lengths[1], limit);
+        generation->source_length = (int32_t)ft_min(generation->source_length, limit);
+        generation->search.max_length = (int32_t)ft_min(output, limit);
         FT_TRY(fits(changed, found, error));
         if (*found) {
             break;
         }
     }
-    const char *const flags[] = {"max-source-length", "max-target-length", "val-max-target-length"};
-    const int32_t lengths[] = {source, target, evaluated_target};
+    const char *const flags[] = {"max-source-length", "max-target-length", "val-max-target-length",
+                                 "generation-max-length"};
+    const int32_t lengths[] = {source, target, evaluated_target, output};
     for (size_t i = 0; i < FT_COUNT(flags); i++) {
         if (lengths[i] > limit) {
             ft_append(changed->flags, sizeof changed->flags, " --%s %d", flags[i], limit);
@@ -98,6 +114,14 @@ static ft_status list_remedies(const ft_plan_request *request, char *list, size_
         }
     }
 
+    variation greedy = base;
+    if (search_greedily(&greedy)) {
+        bool greedy_fits = false;
+        FT_TRY(fits(&greedy, &greedy_fits, error));
+        if (greedy_fits) {
+            ft_append(list, size, "\n %s", greedy.flags);
+        }
+    }
     variation lighter = base;
     const bool has_lighter_optimizer = use_adafactor(&lighter);
     if (has_lighter_optimizer) {

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "device/meter.h"
+#include "model/decoding.h"
 
 #define UNLIMITED_BYTES ((size_t)1 << 62)
 
@@ -78,6 +79,19 @@ static void run_evaluation(dry_run *run, const ft_batch_size *size) {
     ft_model_evaluate(&run->model, &batch, 0);
 }
 
+/* With no more than `rows` source tokens, or beams. */
+static void run_generation(dry_run *run, const ft_generation_size *size, int64_t rows) {
+    ft_batch_size sources = ft_generation_sources(size);
+    sources.tokens[FT_SOURCE] = (int32_t)ft_min(rows, sources.tokens[FT_SOURCE]);
+    const ft_batch batch = ft_batch_outline(sources, &run->meter.runtime.info.traits);
+    const int32_t length = size->search.max_length - 1;
+    const int64_t beams = (int64_t)size->examples * (length > 1 ? size->search.num_beams : 1);
+    ft_decoding decoding;
+    ft_decoding_begin(&decoding, &run->model, &batch, &size->search);
+    ft_decoding_step(&decoding, (int32_t)ft_min(rows, beams), length, NULL);
+    ft_decoding_end(&decoding);
+}
+
 ft_status ft_measure_training(const ft_workload *workload, const ft_batch_size *capacity,
                               const ft_segments *segments, ft_measurement *measurement,
                               ft_error *error) {
@@ -111,6 +125,21 @@ ft_status ft_measure_evaluation(const ft_workload *workload, const ft_batch_size
     return FT_OK;
 }
 
+ft_status ft_measure_generation(const ft_workload *workload, const ft_generation_size *size,
+                                ft_measurement *measurement, ft_error *error) {
+    dry_run run;
+    FT_TRY(start(&run, workload, error));
+    run_generation(&run, size, INT32_MAX);
+    *measurement = finish(&run);
+    return FT_OK;
+}
+
+/* A product's shape depends on the rows of one side only, so both can step through the backend's
+ * set together. A host library has no such set, only buffers to grow. */
+static int64_t next_rows_to_warm(const ft_traits *traits, int64_t rows, int64_t most) {
+    return traits->is_host ? most : traits->round_rows(rows + 1);
+}
+
 ft_status ft_warm_up(const ft_workload *workload, const ft_batch_size *capacity, bool training,
                      const ft_runtime *runtime, ft_error *error) {
     if (runtime->backend->warm_matmul == NULL) {
@@ -119,11 +148,9 @@ ft_status ft_warm_up(const ft_workload *workload, const ft_batch_size *capacity,
     dry_run run;
     FT_TRY(start(&run, workload, error));
     run.meter.warm_on = runtime;
-    /* A product's shape depends on the rows of one side only, so both can step through the
-     * backend's set together. A host library has no such set, only buffers to grow. */
     const int64_t most = ft_max(capacity->tokens[FT_SOURCE], capacity->tokens[FT_TARGET]);
     for (int64_t rows = 0; rows < most;) {
-        rows = workload->traits.is_host ? most : workload->traits.round_rows(rows + 1);
+        rows = next_rows_to_warm(&workload->traits, rows, most);
         ft_batch_size size = *capacity;
         for (int side = 0; side < FT_SIDES; side++) {
             size.tokens[side] = (int32_t)ft_min(rows, size.tokens[side]);
@@ -133,6 +160,23 @@ ft_status ft_warm_up(const ft_workload *workload, const ft_batch_size *capacity,
         } else {
             run_evaluation(&run, &size);
         }
+    }
+    finish(&run);
+    return ft_runtime_wait(runtime, error);
+}
+
+ft_status ft_warm_up_generation(const ft_workload *workload, const ft_generation_size *size,
+                                const ft_runtime *runtime, ft_error *error) {
+    if (runtime->backend->warm_matmul == NULL) {
+        return FT_OK;
+    }
+    dry_run run;
+    FT_TRY(start(&run, workload, error));
+    run.meter.warm_on = runtime;
+    const int64_t most = size->examples * ft_max(size->source_length, size->search.num_beams);
+    for (int64_t rows = 0; rows < most;) {
+        rows = next_rows_to_warm(&workload->traits, rows, most);
+        run_generation(&run, size, rows);
     }
     finish(&run);
     return ft_runtime_wait(runtime, error);

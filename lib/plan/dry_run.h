@@ -3,6 +3,7 @@
 #define FT_PLAN_DRY_RUN_H
 
 #include "model/model.h"
+#include "model/search.h"
 
 /* What is run, whatever the batch. */
 typedef struct {
@@ -11,6 +12,18 @@ typedef struct {
     ft_precision precision;
     ft_optimizer_kind optimizer;
 } ft_workload;
+
+/* A batch of generation at its largest: every source at this length, and no beam ever ending. */
+typedef struct {
+    int32_t examples;
+    int32_t source_length;
+    ft_search_settings search;
+} ft_generation_size;
+
+static inline ft_batch_size ft_generation_sources(const ft_generation_size *size) {
+    return (ft_batch_size){
+        size->examples, {size->examples * size->source_length}, {size->source_length}};
+}
 
 typedef struct {
     ft_usage peak;
@@ -36,9 +49,13 @@ ft_status ft_profile_training(const ft_workload *workload, const ft_batch_size *
                               ft_profile *profile, ft_error *error);
 ft_status ft_measure_evaluation(const ft_workload *workload, const ft_batch_size *capacity,
                                 ft_measurement *measurement, ft_error *error);
+ft_status ft_measure_generation(const ft_workload *workload, const ft_generation_size *size,
+                                ft_measurement *measurement, ft_error *error);
 
 /* Warms on `runtime` every product that a micro-batch within the capacity can need. */
 ft_status ft_warm_up(const ft_workload *workload, const ft_batch_size *capacity, bool training,
                      const ft_runtime *runtime, ft_error *error);
+ft_status ft_warm_up_generation(const ft_workload *workload, const ft_generation_size *size,
+                                const ft_runtime *runtime, ft_error *error);
 
 #endif

@@ -175,12 +175,44 @@ static ft_status add_evaluation(const ft_plan_request *request, ft_plan *plan, f
     return FT_OK;
 }
 
+static ft_status measure_generation(const ft_plan_request *request, int32_t examples,
+                                    ft_measurement *measurement, ft_error *error) {
+    ft_generation_size size = request->generation;
+    size.examples = examples;
+    return ft_measure_generation(&request->workload, &size, measurement, error);
+}
+
+static ft_status generation_fits(const ft_plan_request *request, int32_t examples, bool *fits,
+                                 ft_error *error) {
+    ft_measurement measurement;
+    FT_TRY(measure_generation(request, examples, &measurement, error));
+    *fits = measurement.peak.total <= arena_budget(request);
+    return FT_OK;
+}
+
+static ft_status add_generation(const ft_plan_request *request, ft_plan *plan, ft_error *error) {
+    const bool may_grow = plan->fits || plan->arena.total == 0;
+    int32_t examples = may_grow ? request->generation.examples : 1;
+    FT_TRY(largest_that_fits(request, generation_fits, examples, &examples, error));
+    plan->generation_examples = (int32_t)ft_max(examples, 1);
+
+    ft_measurement measurement;
+    FT_TRY(measure_generation(request, plan->generation_examples, &measurement, error));
+    if (measurement.peak.total > plan->arena.total) {
+        set_arena(request, measurement.peak, plan);
+    }
+    return FT_OK;
+}
+
 static ft_status plan_in_precision(const ft_plan_request *request, ft_plan *plan, ft_error *error) {
     *plan = (ft_plan){.precision = request->workload.precision};
     if (request->training.lengths != NULL) {
         FT_TRY(plan_training(request, plan, error));
     }
-    return request->evaluation.lengths != NULL ? add_evaluation(request, plan, error) : FT_OK;
+    if (request->evaluation.lengths != NULL) {
+        FT_TRY(add_evaluation(request, plan, error));
+    }
+    return request->generation.examples > 0 ? add_generation(request, plan, error) : FT_OK;
 }
 
 ft_status ft_make_plan(const ft_plan_request *request, ft_plan *plan, ft_error *error) {

@@ -20,7 +20,8 @@ typedef struct {
 typedef struct {
     ft_workload workload; /* FT_BF16_STANDING may become FT_BF16_PER_USE */
     ft_demand training, evaluation;
-    bool search_capacity; /* even if the ceiling fits as it is */
+    ft_generation_size generation; /* no examples if it does not happen; the plan may take fewer */
+    bool search_capacity;          /* even if the ceiling fits as it is */
     ft_recompute recompute;
     int segment_blocks; /* 0: any segments */
 
@@ -36,6 +37,7 @@ typedef struct {
     ft_usage arena;
     ft_precision precision;
     ft_batch_size training_capacity, evaluation_capacity;
+    int32_t generation_examples;
     ft_segments segments;
     double useful_flops; /* of a full micro-batch, without recomputation */
     double extra_flops;  /* that recomputation adds, as a share of those */

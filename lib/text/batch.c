@@ -32,10 +32,14 @@ static block_layout lay_out(const ft_batch *batch) {
     return layout;
 }
 
+static int sides_of(const ft_dataset *dataset) {
+    return dataset->target.total > 0 ? FT_SIDES : 1;
+}
+
 ft_batch_size ft_batch_size_of(const ft_dataset *dataset, const ft_batch_member *members,
                                int32_t count) {
     ft_batch_size size = {.sequences = count};
-    for (int side = 0; side < FT_SIDES; side++) {
+    for (int side = 0; side < sides_of(dataset); side++) {
         for (int32_t i = 0; i < count; i++) {
             const int length = ft_sequence_length(ft_dataset_side(dataset, side), members[i].row);
             size.tokens[side] += length;
@@ -114,7 +118,7 @@ void ft_batch_pack(ft_batch *batch, const ft_dataset *dataset, const ft_batch_me
     for (size_t i = 0; i < layout.end; i++) {
         words[i] = FILLER;
     }
-    for (int side = 0; side < FT_SIDES; side++) {
+    for (int side = 0; side < sides_of(dataset); side++) {
         int32_t *ids = words + layout.sides[side].ids;
         int32_t *offsets = words + layout.sides[side].offsets;
         const int32_t tokens =

@@ -42,6 +42,7 @@ typedef struct {
     const int32_t *labels; /* [target rows]; negative for filler */
 } ft_batch_view;
 
+/* A dataset whose target side is zeroed gives batches of sources alone. */
 ft_batch_size ft_batch_size_of(const ft_dataset *dataset, const ft_batch_member *members,
                                int32_t count);
 

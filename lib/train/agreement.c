@@ -81,6 +81,9 @@ ft_status ft_agree_on_inputs(const ft_job *job, ft_error *error) {
 ft_status ft_agree_on_plan(const ft_fitting *fitting, ft_error *error) {
     json_object *facts = json_object_new_object();
     ft_json_set_string(facts, "the schedule", ft_describe_schedule(fitting).text);
+    if (fitting->plan.generation_examples > 0) {
+        ft_json_set_string(facts, "generation", ft_describe_generation(fitting).text);
+    }
     return ft_group_agree(fitting->job->group, "plans", facts,
                           "use devices of one kind, or settle it with micro_batch_tokens and "
                           "gradient_checkpointing on",

@@ -99,6 +99,19 @@ ft_sentence ft_describe_schedule(const ft_fitting *fitting) {
     return sentence;
 }
 
+ft_sentence ft_describe_generation(const ft_fitting *fitting) {
+    const ft_search_settings *search = &fitting->request.generation.search;
+    ft_sentence sentence = {0};
+    if (search->num_beams == 1) {
+        SAY(sentence, "greedy");
+    } else {
+        SAY(sentence, "%d beams", search->num_beams);
+    }
+    SAY(sentence, ", up to %d tokens, in batches of %d", search->max_length,
+        fitting->plan.generation_examples);
+    return sentence;
+}
+
 static const char *separator(const ft_sentence *list) {
     return list->text[0] != '\0' ? ", " : "";
 }
@@ -126,6 +139,10 @@ ft_sentence ft_describe_changes(const ft_fitting *fitting) {
         SAY(list, "%sweights converted to bf16 layer by layer", separator(&list));
     }
     list_lowered(&list, "evaluation batch", &request->evaluation, &plan->evaluation_capacity);
+    if (plan->generation_examples < request->generation.examples) {
+        SAY(list, "%sgeneration batch lowered from %d to %d", separator(&list),
+            request->generation.examples, plan->generation_examples);
+    }
 
     ft_sentence sentence = {0};
     if (list.text[0] != '\0') {

@@ -13,6 +13,7 @@ ft_sentence ft_describe_device(const ft_fitting *fitting);
 ft_sentence ft_describe_data(const ft_job *job);
 ft_sentence ft_describe_batch(const ft_job *job);
 ft_sentence ft_describe_schedule(const ft_fitting *fitting);
+ft_sentence ft_describe_generation(const ft_fitting *fitting);
 
 /* What the plan does differently from the config in order to fit; empty if nothing. */
 ft_sentence ft_describe_changes(const ft_fitting *fitting);

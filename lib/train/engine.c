@@ -110,12 +110,6 @@ static ft_status read_totals(ft_engine *engine, int64_t target_tokens, ft_outcom
     return FT_OK;
 }
 
-static void tell(const ft_watcher *watcher, double share) {
-    if (watcher != NULL) {
-        watcher->advance(watcher->context, share);
-    }
-}
-
 static ft_status compute_gradients(ft_engine *engine, int64_t step, const size_t *rows,
                                    int32_t count, const ft_watcher *watcher, ft_outcome *outcome,
                                    ft_error *error) {
@@ -144,7 +138,7 @@ static ft_status compute_gradients(ft_engine *engine, int64_t step, const size_t
         options.last = index + 1 == engine->deal.batches;
         ft_model_train(&engine->model, &batch, (float)job->config->label_smoothing_factor,
                        &options);
-        tell(watcher, ft_deal_share(&engine->deal, index + 1));
+        ft_tell(watcher, ft_deal_share(&engine->deal, index + 1));
     }
     FT_TRY(ft_group_report(job->group, FT_WAITING, error));
     ft_model_finish_gradients(&engine->model);
@@ -210,7 +204,7 @@ ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_ou
             FT_TRY(pack(engine, FT_EVALUATION_SET, index, 0, &batch, error));
             ft_model_evaluate(&engine->model, &batch, smoothing);
             const double done = (double)count * ft_deal_share(&engine->deal, index + 1);
-            tell(watcher, ((double)first + done) / (double)dataset->rows);
+            ft_tell(watcher, ((double)first + done) / (double)dataset->rows);
         }
         outcome->micro_batches += engine->deal.batches;
     }

@@ -15,6 +15,12 @@ typedef struct {
     void *context;
 } ft_watcher;
 
+static inline void ft_tell(const ft_watcher *watcher, double share) {
+    if (watcher != NULL) {
+        watcher->advance(watcher->context, share);
+    }
+}
+
 /* Must not move. Close it whatever the outcome of opening it. */
 typedef struct {
     ft_job *job;

@@ -4,7 +4,9 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/decoding.h"
 #include "plan/advice.h"
+#include "train/generation.h"
 
 /* Resident memory of the program with its shared libraries, and of a tokenizer. */
 #define PROGRAM_BYTES (18 * FT_MIB)
@@ -55,6 +57,33 @@ static ft_status demand_evaluation(ft_fitting *fitting, ft_error *error) {
     return FT_OK;
 }
 
+/* For every set but the training set; with none, for any input within the length limit. */
+static void demand_generation(ft_fitting *fitting) {
+    enum { MOST_TOKENS = 1 << 24 }; /* keeps indices within 32 bits */
+    const ft_job *job = fitting->job;
+    const int limit = job->config->max_source_length;
+    int64_t longest = 0;
+    int64_t rows = 0;
+    for (int set = FT_EVALUATION_SET; set < FT_SET_COUNT; set++) {
+        const ft_dataset *dataset = &job->sets[set];
+        if (job->uses[set]) {
+            longest = ft_max(longest, dataset->rows > 0 ? dataset->source.longest : limit);
+            rows = ft_max(rows, dataset->rows > 0 ? (int64_t)dataset->rows : INT32_MAX);
+        }
+    }
+    if (rows == 0) {
+        longest = limit;
+        rows = INT32_MAX;
+    }
+    const int64_t tokens =
+        ft_max(longest, ft_search_places(&job->search, 1) + job->search.num_beams);
+    const int64_t most =
+        ft_min(ft_ceil_divide(rows, ft_job_ranks(job)), ft_max(1, MOST_TOKENS / tokens));
+    fitting->request.generation =
+        (ft_generation_size){(int32_t)ft_min(job->config->per_device_eval_batch_size, most),
+                             (int32_t)longest, job->search};
+}
+
 static size_t packed_bytes(const ft_fitting *fitting, const ft_batch_size *capacity) {
     const ft_batch batch = ft_batch_outline(*capacity, &fitting->hardware->info.traits);
     return ft_batch_bytes(&batch);
@@ -67,6 +96,14 @@ static size_t staging_bytes(const ft_fitting *fitting) {
     size_t bytes = MIN_STAGING_BYTES;
     if (request->evaluation.lengths != NULL) {
         bytes = ft_max_size(bytes, packed_bytes(fitting, &request->evaluation.ceiling));
+    }
+    const ft_generation_size *generation = &request->generation;
+    if (generation->examples > 0) {
+        const ft_batch_size sources = ft_generation_sources(generation);
+        const size_t step = ft_decoding_staging_bytes(&generation->search, generation->examples,
+                                                      &request->workload.layout->architecture,
+                                                      &request->workload.traits);
+        bytes = ft_max_size(bytes, ft_max_size(packed_bytes(fitting, &sources), step));
     }
     const ft_lengths *lengths = request->training.lengths;
     if (lengths != NULL) {
@@ -84,8 +121,10 @@ static size_t host_bytes(const ft_fitting *fitting) {
     const ft_job *job = fitting->job;
     const bool synthetic_rows = job->tokenizer == NULL && job->sets[FT_TRAINING_SET].rows > 0;
     const size_t ids = synthetic_rows ? 0 : (size_t)job->layout.architecture.vocab_size;
+    const int32_t generated = fitting->request.generation.examples;
     return PROGRAM_BYTES + ids * TOKENIZER_BYTES_PER_ID + ft_job_data_bytes(job) +
-           fitting->staging_bytes + HOST_HEADROOM_BYTES;
+           (generated > 0 ? ft_generation_host_bytes(job, generated) : 0) + fitting->staging_bytes +
+           HOST_HEADROOM_BYTES;
 }
 
 static size_t estimate_runtime(const ft_fitting *fitting) {
@@ -135,6 +174,9 @@ ft_status ft_fitting_estimate(ft_fitting *fitting, const ft_job *job, const ft_h
     if (job->uses[FT_EVALUATION_SET]) {
         FT_TRY(demand_evaluation(fitting, error));
     }
+    if (job->search.num_beams > 0) {
+        demand_generation(fitting);
+    }
     fitting->staging_bytes = staging_bytes(fitting);
     fitting->request.runtime_bytes = estimate_runtime(fitting);
     return ft_make_plan(&fitting->request, &fitting->plan, error);
@@ -176,11 +218,15 @@ ft_status ft_fitting_settle(ft_fitting *fitting, ft_error *error) {
     ft_plan_request warmed = fitting->request;
     warmed.training.ceiling = fitting->plan.training_capacity;
     warmed.evaluation.ceiling = fitting->plan.evaluation_capacity;
+    warmed.generation.examples = fitting->plan.generation_examples;
     if (warmed.training.lengths != NULL) {
         FT_TRY(ft_warm_up(&warmed.workload, &warmed.training.ceiling, true, runtime, error));
     }
     if (warmed.evaluation.lengths != NULL) {
         FT_TRY(ft_warm_up(&warmed.workload, &warmed.evaluation.ceiling, false, runtime, error));
+    }
+    if (warmed.generation.examples > 0) {
+        FT_TRY(ft_warm_up_generation(&warmed.workload, &warmed.generation, runtime, error));
     }
 
     fitting->runtime_measured = true;

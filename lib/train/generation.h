@@ -18,4 +18,7 @@ void ft_outputs_free(ft_sequences *outputs);
  * generation part of the job's plan. */
 ft_status ft_job_plan_generation(ft_job *job, ft_error *error);
 
+/* What generating in batches of so many rows takes on the host. */
+size_t ft_generation_host_bytes(const ft_job *job, int32_t batch_rows);
+
 #endif

@@ -6,6 +6,7 @@
 #include "config/config.h"
 #include "dist/group.h"
 #include "model/layout.h"
+#include "model/search.h"
 #include "tasks/sql_set.h"
 #include "weights/source.h"
 
@@ -16,6 +17,7 @@ typedef struct {
     ft_group *group;
     const ft_log *log;
     bool uses[FT_SET_COUNT];
+    ft_search_settings search; /* zeroed unless the job generates */
 
     ft_source *model_source; /* NULL when starting from config_name alone */
     ft_path config_location;

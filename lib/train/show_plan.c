@@ -71,6 +71,9 @@ static void print_text(const report *self, FILE *out) {
         fprintf(out, "Batch      %s\n", ft_describe_batch(fitting->job).text);
         fprintf(out, "Schedule   %s\n", ft_describe_schedule(fitting).text);
     }
+    if (fitting->plan.generation_examples > 0) {
+        fprintf(out, "Generation %s\n", ft_describe_generation(fitting).text);
+    }
     if (fitting->plan.fits && changes.text[0] != '\0') {
         fprintf(out, "Changed    %s\n", changes.text);
     }
@@ -140,6 +143,10 @@ static void add_fields(const report *self, json_object *root) {
     json_object *schedule = ft_json_child(root, "schedule", json_object_new_object());
     add_capacity(schedule, "micro_batch", &fitting->request.training, &plan->training_capacity);
     add_capacity(schedule, "eval_batch", &fitting->request.evaluation, &plan->evaluation_capacity);
+    if (plan->generation_examples > 0) {
+        json_object *batch = ft_json_child(schedule, "generation_batch", json_object_new_object());
+        ft_json_set_integer(batch, "examples", plan->generation_examples);
+    }
     add_recomputation(schedule, &job->layout, plan);
     json_object *modes = ft_json_child(root, "checkpointing", json_object_new_object());
     for (int mode = 0; mode < MODE_COUNT && self->training; mode++) {

@@ -113,11 +113,16 @@ static ft_status fetch_shards(ft_hub *hub, ft_error *error) {
     return ft_visit_shards(folder.text, require, hub, error);
 }
 
+static ft_status fetch_config(ft_hub *hub, ft_error *error) {
+    ft_hub_presence optional;
+    FT_TRY(require(hub, "config.json", error));
+    return ft_hub_fetch(hub, "generation_config.json", &optional, error);
+}
+
 static ft_status fetch_weights(const ft_source *source, ft_error *error) {
     ft_hub *hub = source->hub;
-    ft_hub_presence optional, weights = FT_HUB_ABSENT;
-    FT_TRY(require(hub, "config.json", error));
-    FT_TRY(ft_hub_fetch(hub, "generation_config.json", &optional, error));
+    ft_hub_presence weights = FT_HUB_ABSENT;
+    FT_TRY(fetch_config(hub, error));
     FT_TRY(fetch_into(hub, FT_WEIGHTS_FILE, &weights, error));
     if (weights == FT_HUB_PRESENT) {
         return FT_OK;
@@ -145,7 +150,7 @@ ft_status ft_source_fetch(ft_source *source, ft_model_part part, ft_path *locati
     }
     switch (part) {
     case FT_MODEL_CONFIG:
-        FT_TRY(require(source->hub, "config.json", error));
+        FT_TRY(fetch_config(source->hub, error));
         break;
     case FT_MODEL_TOKENIZER:
         FT_TRY(fetch_tokenizer(source->hub, error));
