@@ -107,6 +107,7 @@ static const attention_case cases[] = {
      .filler = 2,
      .dropout = 0.1,
      .fused = true},
+    {"three slices of a head", 2, 136, {70, 33}, .reach = 8, .dropout = 0.1, .causal = true},
     {"largest head size", 1, FT_MAX_HEAD_SIZE, {35, 2}, .filler = 1, .reach = 8},
     {"head size 64 off the boundary",
      2,

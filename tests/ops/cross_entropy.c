@@ -20,6 +20,7 @@ static const loss_case cases[] = {
     {"smoothed", 16, 384, 2, .ignore_every = 3, .smoothing = 0.1F},
     {"T5's vocabulary", 3, 32128, 6, -40, .ignore_every = 3, .smoothing = 0.1F, .in_place = true},
     {"T5's vocabulary, flat", 1, 32128, 0.5, .gap = 0},
+    {"past 2^15 classes, ragged", 3, 37002, 4, .gap = 2, .smoothing = 0.1F, .in_place = true},
     {"large logits", 8, 520, 50, .offset = 100},
     {"all far below zero", 8, 100, 5, -300, .smoothing = 0.2F},
     {"in place", 9, 256, 3, .gap = 8, .ignore_every = 4, .in_place = true},

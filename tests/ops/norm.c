@@ -26,6 +26,7 @@ static const norm_case forward_cases[] = {
     {"one element", 1, 1, 1, .dropout = 0},
     {"wide", 3, 4096, 1, .dropout = 0.1, .normed_in_branch = true},
     {"wide and odd", 2, 8203, 1, .dropout = 0.1, .sum_in_residual = true},
+    {"wider than 4096", 5, 4100, 1, .dropout = 0.1, .normed_in_branch = true},
     {"odd", 131, 27, 1, .dropout = 0.3, .misaligned = true},
     {"enough to share out", 131, 520, 1, .dropout = 0.1},
     {"even sizes off the boundary", 8, 64, 1, .dropout = 0.1, .misaligned = true},

@@ -35,6 +35,7 @@ static const update_case cases[] = {
     {"no gradient", 1, 0, 0, .shapes = {{8, 16}, {0, 16}}},
     {"thin", 5, 1, 0.5, .shapes = {{1, 1}, {0, 1}, {1, 70}, {70, 1}}},
     {"tall, wide and long", 7, 1, 0.5, .shapes = {{1100, 12}, {5, 2060}, {0, 9001}}},
+    {"very wide, very tall", 7, 1, 0.5, .shapes = {{67, 4100}, {3, 4099}, {16385, 4}}},
     {"many tensors", 4, 1, 0.5, .shapes = {{3, 8}, {0, 8}, {5, 4}}, .repeats = 29},
     {"odd", 9, 1, 0.5, .shapes = {{67, 37}, {0, 131}}, .misaligned = true},
     {"enough to share out", 6, 1, 0.5, .shapes = {{131, 520}}},
