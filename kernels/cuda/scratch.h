@@ -56,9 +56,10 @@ FT_SHAPE_FUNCTION size_t ft_bias_partials_scratch(int64_t rows, int32_t sequence
     return ft_scratch_part(tiles * heads * (2 * reach + 1), sizeof(float));
 }
 
-/* A block takes several rows, so that the weight and its gradient stay in registers. */
+/* A block takes eight rows or more, to spread the cost of the weight and its gradient, unless that
+ * would leave most of a GPU idle. */
 FT_SHAPE_FUNCTION int64_t ft_norm_blocks(int64_t rows) {
-    return ft_at_most(ft_divide_up(rows, 4), 1024);
+    return rows < 1024 ? ft_at_most(rows, 128) : ft_at_most(rows / 8, 1024);
 }
 
 /* A weight gradient for each block. */

@@ -16,11 +16,13 @@ if(NOT TARGET gpusim)
   return()
 endif()
 
-# The operation cases on the simulator. sm_75 has other code than the rest; sm_90 the same source
-# as sm_86, compiled apart.
+# The operation cases on the simulator. sm_75 has other code than the rest. sm_90 has the same
+# source as sm_86 and a larger workspace, which makes each case slower, so it runs only some.
+set(cases_on_90 matmul attention cross_entropy)
 foreach(arch IN ITEMS 75 86 90)
   if(arch IN_LIST FT_CUDA_ARCHITECTURES)
-    ft_register_test(cuda_ops_sm_${arch} gpusim --arch sm_${arch} -- $<TARGET_FILE:test_ops>)
+    ft_register_test(cuda_ops_sm_${arch}
+      gpusim --arch sm_${arch} -- $<TARGET_FILE:test_ops> ${cases_on_${arch}})
     set_tests_properties(cuda_ops_sm_${arch} PROPERTIES
       ENVIRONMENT "FT_TEST_BACKEND=cuda;FT_TEST_REQUIRE_DEVICE=1")
   endif()

@@ -107,15 +107,18 @@ static ft_dropout new_dropout(int64_t rows) {
 
 /* ---- Memory-bound kernels ------------------------------------------------------------------ */
 
-/* Weights and partial sums are shared among a block's rows, and the share does not depend on the
- * width. So the rows are those of a real batch, and narrow to save time. */
+/* The fewest rows that give each block eight. With more, the excess only falls. */
 static void count_norms(ft_dtype type) {
-    enum { ROWS = 8192, WIDTH = 128 };
+    enum { ROWS = 1024, WIDTH = 512 };
     const ft_matrix sum = new_matrix(FT_F32, ROWS, WIDTH);
     const ft_matrix normed = new_matrix(type, ROWS, WIDTH);
     const ft_norm forward = {sum, normed, new_dropout(ROWS), sum, new_floats(WIDTH), 1, normed};
     EXPECT_TRAFFIC("norm", type, 2 * bytes_of(sum) + 2 * bytes_of(normed),
                    backend->norm(device, &forward));
+    const ft_norm again = {
+        .residual = sum, .weight = forward.weight, .epsilon = 1, .normed = normed};
+    EXPECT_TRAFFIC("norm, no branch", type, bytes_of(sum) + bytes_of(normed),
+                   backend->norm(device, &again));
     const ft_norm_backward backward = {
         .sum = sum,
         .weight = forward.weight,
@@ -143,22 +146,25 @@ static void count_activations(ft_dtype type, bool gated) {
                    backend->activation_backward(device, &op));
 }
 
+/* Every row has an id of its own going forward, and shares it with three others going back. */
 static void count_embeddings(ft_dtype type) {
-    enum { ROWS = 64, ENTRIES = 16, REPEATS = ROWS / ENTRIES, WIDTH = 512 };
-    int32_t ids[ROWS], order[ROWS], starts[ENTRIES + 1] = {0};
+    enum { ROWS = 64, GROUPS = 16, REPEATS = ROWS / GROUPS, WIDTH = 512 };
+    int32_t ids[ROWS], counting[ROWS], starts[GROUPS + 1] = {0};
     for (int32_t row = 0; row < ROWS; row++) {
         ids[row] = row / REPEATS;
-        order[row] = row;
+        counting[row] = row;
         starts[ids[row] + 1] = row + 1;
     }
-    ft_embed op = {new_matrix(type, ENTRIES, WIDTH),
-                   new_matrix(type, ROWS, WIDTH),
-                   {uploaded(ids, sizeof ids), uploaded(order, sizeof order),
-                    uploaded(starts, sizeof starts), ENTRIES}};
-    EXPECT_TRAFFIC("embed", type, 2 * bytes_of(op.rows), backend->embed(device, &op));
-    op.table = new_matrix(FT_F32, ENTRIES, WIDTH);
-    EXPECT_TRAFFIC("embed_backward", type, bytes_of(op.rows) + 2 * bytes_of(op.table),
-                   backend->embed_backward(device, &op));
+    const int32_t *each_row = uploaded(counting, sizeof counting);
+    const ft_matrix rows = new_matrix(type, ROWS, WIDTH);
+    const ft_embed forward = {new_matrix(type, ROWS, WIDTH), rows, {.ids = each_row}};
+    EXPECT_TRAFFIC("embed", type, 2 * bytes_of(rows), backend->embed(device, &forward));
+    const ft_embed backward = {
+        new_matrix(FT_F32, GROUPS, WIDTH),
+        rows,
+        {uploaded(ids, sizeof ids), each_row, uploaded(starts, sizeof starts), GROUPS}};
+    EXPECT_TRAFFIC("embed_backward", type, bytes_of(rows) + 2 * bytes_of(backward.table),
+                   backend->embed_backward(device, &backward));
 }
 
 static void count_cast_and_loss(ft_dtype type) {

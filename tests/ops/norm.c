@@ -42,6 +42,7 @@ static const norm_case backward_cases[] = {
     {"many rows", 1100, 16, 1, .dropout = 0.1, .accumulate = true},
     {"wide", 3, 4096, 1, .dropout = 0.1, .accumulate = true},
     {"wide and odd", 2, 8203, 1, .dropout = 0.1},
+    {"wider than 4096, two rows to a GPU block", 129, 4100, 1, .accumulate = true},
     {"odd", 131, 27, 1, .dropout = 0.3, .accumulate = true, .misaligned = true},
     {"enough to share out", 131, 520, 1, .dropout = 0.1},
     {"even sizes off the boundary", 8, 64, 1, .dropout = 0.1, .misaligned = true},
