@@ -24,6 +24,7 @@ with contextlib.suppress(ImportError):
     import transformers
 
 ROOT = Path(__file__).resolve().parent.parent
+BINARY = Path(os.environ.get("FT_BINARY", ROOT / "build" / "ft-seq2seq"))
 
 Json = dict[str, Any]
 Example = dict[str, list[int]]
@@ -76,11 +77,10 @@ class Run:
 
 def run_ours(subcommand: Sequence[str], config: Json, *flags: str) -> str:
     """Runs the program that FT_BINARY names, by default on the CPU; returns its standard output."""
-    binary = os.environ.get("FT_BINARY", str(ROOT / "build" / "ft-seq2seq"))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "config.json"
         write_json(path, {"device": "cpu", **config})
-        command = [binary, *subcommand, str(path), *flags]
+        command = [str(BINARY), *subcommand, str(path), *flags]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
     if done.returncode != 0:
         raise RuntimeError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")

@@ -37,11 +37,14 @@ static void set_deadline(double seconds) {
 
 static int allow_only_reading(void *context, int action, const char *first, const char *second,
                               const char *database, const char *view) {
-    (void)context, (void)first, (void)database, (void)view;
+    (void)context, (void)database, (void)view;
     if (action == SQLITE_FUNCTION) { /* these two reach native code */
         const bool unsafe = sqlite3_stricmp(second, "load_extension") == 0 ||
                             sqlite3_stricmp(second, "fts3_tokenizer") == 0;
         return unsafe ? SQLITE_DENY : SQLITE_OK;
+    }
+    if (action == SQLITE_UPDATE) { /* asked, though not done, on first using json_each() */
+        return strcmp(first, "sqlite_master") == 0 ? SQLITE_OK : SQLITE_DENY;
     }
     const bool reads =
         action == SQLITE_SELECT || action == SQLITE_READ || action == SQLITE_RECURSIVE;

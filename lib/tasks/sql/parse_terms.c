@@ -81,7 +81,7 @@ bool ft_sql_parse_expression(ft_sql_parser *self, ft_sql_node *parent) {
     if (!ft_sql_parse_term(self, expression)) {
         return false;
     }
-    expression->code = ft_sql_take_one_of(self, FT_SQL_WORDS("-", "+", "*", "/"));
+    expression->code = ft_sql_take_one_of(self, FT_SQL_WORDS("none", "-", "+", "*", "/"));
     return (expression->code < 0 || ft_sql_parse_term(self, expression)) &&
            (!enclosed || ft_sql_take(self, ")"));
 }

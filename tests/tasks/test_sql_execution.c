@@ -1,0 +1,205 @@
+/* Execution accuracy, and the limits on predicted SQL. */
+#include <dirent.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "tasks/zoo.h"
+
+#define NOTHING "select name from keeper where age < 0"
+#define ENDLESS "with recursive n(i) as (select 1 union all select i + 1 from n) "
+
+static const ft_sql_options defaults = {0};
+
+static void expect_exec(bool expected, const char *gold, const char *predicted) {
+    captured_log log;
+    capture_log(&log);
+    EXPECT(score_in_zoo(defaults, gold, predicted, &log.log).exec == expected, "%s: %s | %s",
+           expected ? "should agree" : "should differ", gold, predicted);
+    EXPECT(strstr(log.text, "miss in exec") == NULL, "%s", log.text);
+}
+
+#define SAME(gold, predicted) expect_exec(true, gold, predicted)
+#define DIFFERENT(gold, predicted) expect_exec(false, gold, predicted)
+
+static void rows_are_a_bag_unless_gold_orders_them(void) {
+    SAME("select age from keeper", "select age from keeper order by age desc");
+    DIFFERENT("select age from keeper ORDER BY age", "select age from keeper order by age desc");
+    DIFFERENT("values (1), (1), (2)", "values (1), (2), (2)");
+    DIFFERENT("values (1), (1)", "values (1)");
+    DIFFERENT("values (1)", "values (1), (1)");
+    SAME(NOTHING, "select 1, 2 where 0");
+    DIFFERENT(NOTHING, "select null");
+}
+
+static void columns_may_come_in_any_order(void) {
+    SAME("select id, name, age from keeper order by 1", "select age, id, name from keeper");
+    DIFFERENT("select id from keeper", "select id, id from keeper");
+    DIFFERENT("values (1, 2), (3, 4)", "values (1, 4), (3, 2)");
+    DIFFERENT("values (1, 2), (3, 4)", "values (1, 2), (4, 3)");
+    /* Every column is the same bag, and the first pairing that is tried leads nowhere. */
+    SAME("values (1, 1, 2), (2, 2, 1)", "values (2, 1, 1), (1, 2, 2)");
+    SAME("values (1, 2, 1), (2, 3, 3), (3, 1, 2)", "values (2, 1, 1), (3, 2, 3), (1, 3, 2)");
+#define ONES "1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, "
+    DIFFERENT("select " ONES "2", "select " ONES "3"); /* 20! orders, all alike */
+}
+
+static void cells_compare_by_value(void) {
+    SAME("select 30, null, 'a', -0.0", "select 30.0, null, \"a\", 0");
+    DIFFERENT("select 30", "select '30'");
+    DIFFERENT("select 30", "select 30.5");
+    DIFFERENT("select 'a'", "select 'A'");
+    DIFFERENT("select 'a'", "select x'61'");
+    DIFFERENT("select ''", "select null");
+    DIFFERENT("select 9007199254740993", "select 9007199254740992.0");
+    DIFFERENT("select 9223372036854775807", "select 1e19");
+}
+
+static void both_queries_are_rewritten(void) {
+    SAME("select count(DISTINCT age) from keeper", "select 3");
+    SAME("select age from keeper", "select distinct age from keeper");
+    SAME("select 'Pip'", "select name from animal /* ' */ where kind = 'distinct'");
+    SAME("select 1", "select indistinct from (select 1 as indistinct)");
+    SAME("select 1, 0, 1", "select 2 > = 2, 3 < = 2, 1 ! = 2");
+    SAME("select 2019", "select Year ( curdate() ) - 1");
+    SAME("select 1", "select 1; nonsense");
+}
+
+static void what_is_no_query_is_a_miss(void) {
+    static const char *const texts[] = {"",
+                                        ";",
+                                        "-- a remark",
+                                        "select",
+                                        "select x from keeper",
+                                        "select name from keeper where age = ?",
+                                        "select abs(-9223372036854775807 - 1)"};
+    for (size_t i = 0; i < FT_COUNT(texts); i++) {
+        DIFFERENT(NOTHING, texts[i]);
+    }
+}
+
+static int entries_in(const char *folder) {
+    DIR *listing = opendir(folder);
+    REQUIRE(listing != NULL);
+    int count = 0;
+    for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
+        count += entry->d_name[0] != '.';
+    }
+    closedir(listing);
+    return count;
+}
+
+/* One of these that ran would return no rows, and so agree with the gold query. */
+static void predictions_can_only_read(void) {
+    const ft_path other = write_database("dataset/other.sqlite", "create table t (x)");
+    const ft_path copy = scratch_path("dataset/copy.sqlite");
+    const char *const statements[][3] = {
+        {"delete from keeper"},
+        {"update keeper set age = 1 where 0 returning id"},
+        {"update sqlite_master set sql = '' where 0 returning name"},
+        {"drop table animal"},
+        {"create temp table t (x)"},
+        {"begin"},
+        {"pragma query_only = 0"},
+        {"pragma table_info(absent)"},
+        {"select * from pragma_table_info('absent')"},
+        {"select load_extension('absent') where 0"},
+        {"select fts3_tokenizer('simple') where 0"},
+        {"attach '", other.text, "' as other"},
+        {"vacuum into '", copy.text, "'"},
+    };
+    for (size_t i = 0; i < FT_COUNT(statements); i++) {
+        char statement[2 * PATH_MAX] = "";
+        for (size_t part = 0; part < 3 && statements[i][part] != NULL; part++) {
+            ft_append(statement, sizeof statement, "%s", statements[i][part]);
+        }
+        DIFFERENT(NOTHING, statement);
+    }
+    SAME("select 1", "select 1; delete from keeper");
+    SAME("select 7", "select value from json_each('[7]')");
+    SAME("select 3, 3", "select count(*), (select count(*) from animal) from keeper");
+    CU_ASSERT(!ft_is_file(copy.text));
+    CU_ASSERT(entries_in(scratch_path("dataset/database/zoo").text) == 1);
+}
+
+static void a_write_ahead_database_gets_no_companions(void) {
+    write_database("a?b%20#/zoo/zoo.sqlite", "pragma journal_mode = wal; create table t (x)");
+    const ft_path suite = scratch_path("a?b%20#");
+    const ft_sql_options options = {.test_suite_dir = suite.text};
+    CU_ASSERT(score_in_zoo(options, "select count(*) from t", "select 0", NULL).exec);
+    CU_ASSERT(entries_in(scratch_path("a?b%20#/zoo").text) == 1);
+}
+
+/* The example after the one that is stopped must still be scored. */
+static void expect_stopped(ft_sql_options options, const char *predicted) {
+    const ft_path dataset = zoo_dataset();
+    options.dataset_dir = dataset.text;
+    const ft_sql_example examples[] = {{"zoo", "select 1", predicted, false},
+                                       {"zoo", "select 1", "select 1", false}};
+    ft_sql_verdict verdicts[2];
+    captured_log log;
+    capture_log(&log);
+    ft_error error;
+    REQUIRE_OK(ft_sql_score(&options, examples, 2, verdicts, &log.log, &error), error);
+    EXPECT(!verdicts[0].exec && verdicts[1].exec, "%s", predicted);
+    EXPECT_CONTAINS(log.text, "1 predicted query met the limit");
+}
+
+static void slow_predictions_are_stopped(void) {
+    const ft_sql_options options = {.seconds = 1};
+    expect_stopped(options, ENDLESS "select max(i) from n");
+    /* One call of 10^13 steps, in a program that has taken over both signals. */
+    signal(SIGALRM, SIG_IGN);
+    signal(SIGCHLD, SIG_IGN);
+    expect_stopped(options, "select instr(hex(zeroblob(4000000)), hex(zeroblob(2000000)) || 'x')");
+    signal(SIGALRM, SIG_DFL);
+    signal(SIGCHLD, SIG_DFL);
+}
+
+static void large_predictions_are_stopped(void) {
+    static const char large[] = "select length(hex(zeroblob(10000000))) > 0";
+    const ft_sql_options options = {.memory = FT_SQL_MINIMUM_MEMORY};
+    SAME("select 1", large);
+    expect_stopped(options, large);
+    expect_stopped(options, ENDLESS "select hex(zeroblob(1000)) from n order by -i");
+    DIFFERENT("select 1", ENDLESS "select i from n"); /* stopped by its second row */
+}
+
+static void a_failing_gold_query_is_a_miss_and_a_warning(void) {
+    static const char *const queries[] = {"select x from keeper", ENDLESS "select i, i, i from n"};
+    for (size_t i = 0; i < FT_COUNT(queries); i++) {
+        captured_log log;
+        capture_log(&log);
+        const ft_sql_options options = {.memory = FT_SQL_MINIMUM_MEMORY};
+        CU_ASSERT(!score_in_zoo(options, queries[i], queries[i], &log.log).exec);
+        EXPECT_CONTAINS(log.text, "1 gold query failed to run");
+    }
+}
+
+static void every_database_of_a_test_suite_must_agree(void) {
+    write_database("suite/zoo/a.sqlite", "create table t (x); insert into t values (1)");
+    write_database("suite/zoo/b.sqlite", "create table t (x); insert into t values (2)");
+    scratch_file("suite/zoo/c.sqlite-journal", "no database");
+    const ft_path suite = scratch_path("suite"), dataset = zoo_dataset();
+    ft_sql_options options = {.dataset_dir = dataset.text, .test_suite_dir = suite.text};
+    CU_ASSERT(score_in_zoo(options, "select x from t", "select max(x) from t", NULL).exec);
+    CU_ASSERT(!score_in_zoo(options, "select x from t", "select 1", NULL).exec);
+    CU_ASSERT(!score_in_zoo(options, "select x from t", "select 2", NULL).exec);
+
+    const ft_sql_example example = {"zoo", "select 1", "select 1", false};
+    ft_sql_verdict verdict;
+    ft_error error;
+    scratch_file("suite/zoo/d.sqlite", "This file is anything but a database.");
+    CU_ASSERT(ft_sql_score(&options, &example, 1, &verdict, NULL, &error) == FT_BAD_INPUT);
+    EXPECT_CONTAINS(error.message, "d.sqlite: file is not a database");
+    options.test_suite_dir = dataset.text;
+    CU_ASSERT(ft_sql_score(&options, &example, 1, &verdict, NULL, &error) == FT_BAD_INPUT);
+    EXPECT_CONTAINS(error.message, "no .sqlite file");
+}
+
+TEST_MAIN(TEST(rows_are_a_bag_unless_gold_orders_them), TEST(columns_may_come_in_any_order),
+          TEST(cells_compare_by_value), TEST(both_queries_are_rewritten),
+          TEST(what_is_no_query_is_a_miss), TEST(predictions_can_only_read),
+          TEST(a_write_ahead_database_gets_no_companions), TEST(slow_predictions_are_stopped),
+          TEST(large_predictions_are_stopped), TEST(a_failing_gold_query_is_a_miss_and_a_warning),
+          TEST(every_database_of_a_test_suite_must_agree))
