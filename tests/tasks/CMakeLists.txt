@@ -1,4 +1,3 @@
-
 add_library(test_zoo STATIC zoo.c)
 target_link_libraries(test_zoo PUBLIC test_support ft_tasks)
 ft_add_test(sql_match LIBRARIES test_zoo)
