@@ -4,7 +4,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "text/buffer.h"
+
+#define SCRIPT_NAME "/schema.sql"
+#define LARGEST_SCRIPT (8 * FT_MIB) /* it is run again for every query that is scored */
 
 ft_status ft_database_path(const char *dataset_dir, const char *id, ft_path *path,
                            ft_error *error) {
@@ -14,13 +18,50 @@ ft_status ft_database_path(const char *dataset_dir, const char *id, ft_path *pat
                        id, dataset_dir);
     }
     FT_TRY(ft_path_format(path, error, "%s/database/%s/%s.sqlite", dataset_dir, id, id));
-    if (!ft_is_file(path->text)) {
+    ft_path script;
+    FT_TRY(ft_path_format(&script, error, "%s/database/%s" SCRIPT_NAME, dataset_dir, id));
+    if (ft_is_file(path->text)) {
+        return FT_OK;
+    }
+    if (!ft_is_file(script.text)) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "there is no database \"%.100s\": %s is missing; the dataset folder must "
-                       "hold database/ID/ID.sqlite for every id",
+                       "hold database/ID/ID.sqlite, or schema.sql in its place, for every id",
                        id, path->text);
     }
+    *path = script;
     return FT_OK;
+}
+
+static ft_status run_script(const char *path, const char *script, sqlite3 **database,
+                            ft_error *error) {
+    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(":memory:", database, flags, NULL) != SQLITE_OK) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    sqlite3_limit(*database, SQLITE_LIMIT_ATTACHED, 0); /* so it can reach no file */
+    if (sqlite3_exec(*database, script, NULL, NULL, NULL) != SQLITE_OK ||
+        sqlite3_exec(*database, "PRAGMA query_only = ON", NULL, NULL, NULL) != SQLITE_OK) {
+        return FT_FAIL(error, FT_BAD_INPUT, "SQLite cannot run %s: %.300s; correct the script",
+                       path, sqlite3_errmsg(*database));
+    }
+    return FT_OK;
+}
+
+static ft_status build_in_memory(const char *path, sqlite3 **database, ft_error *error) {
+    char *script = NULL;
+    size_t size = 0;
+    FT_TRY(ft_read_file(path, LARGEST_SCRIPT, &script, &size, error));
+    const ft_status status =
+        strlen(script) == size
+            ? run_script(path, script, database, error)
+            : FT_FAIL(error, FT_BAD_INPUT, "%s is not UTF-8 text; save it as that", path);
+    free(script);
+    if (status != FT_OK) {
+        sqlite3_close(*database);
+        *database = NULL;
+    }
+    return status;
 }
 
 /* Whether the file is in write-ahead mode with nothing waiting in a log. */
@@ -36,6 +77,10 @@ static bool has_idle_log(const char *path, FILE *file) {
 
 ft_status ft_database_open(const char *path, sqlite3 **database, ft_error *error) {
     *database = NULL;
+    const char *name = strrchr(path, '/');
+    if (name != NULL && strcmp(name, SCRIPT_NAME) == 0) {
+        return build_in_memory(path, database, error);
+    }
     FILE *file = NULL;
     FT_TRY(ft_open_input(path, &file, error));
     /* Even a reader creates files beside such a database, unless it is called immutable. */

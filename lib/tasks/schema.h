@@ -31,8 +31,8 @@ typedef struct {
     size_t table_count, column_count, foreign_key_count;
 } ft_schema;
 
-/* DATASET_DIR/database/ID/ID.sqlite. Bad input if `id` is no folder name, or the file is missing.
- */
+/* DATASET_DIR/database/ID/ID.sqlite, or else schema.sql there, the script that makes it. Bad input
+ * if `id` is no folder name, or both are missing. */
 ft_status ft_database_path(const char *dataset_dir, const char *id, ft_path *path, ft_error *error);
 
 /* For one thread at a time. Close with sqlite3_close; *database is NULL after a failure. */

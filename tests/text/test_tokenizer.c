@@ -232,7 +232,8 @@ static void unusable_folders_are_refused(void) {
 
     ft_tokenizer *tokenizer = NULL;
     ft_error error = {""};
-    const ft_tokenizer_options empty = {NULL, "ByT5Tokenizer", ADDED("a", ""), 2};
+    const ft_tokenizer_options empty = {NULL, "ByT5Tokenizer", ADDED("a", ""),
+                                        .added_token_count = 2};
     CU_ASSERT(ft_tokenizer_open(&empty, &tokenizer, &error) == FT_BAD_INPUT);
     EXPECT_CONTAINS(error.message, "added_tokens, entry 2");
 }

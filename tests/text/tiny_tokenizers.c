@@ -39,7 +39,8 @@ ft_path trained_tokenizer(void) {
 }
 
 ft_tokenizer *open_tokenizer(const char *folder, const char *const *added) {
-    ft_tokenizer_options options = {folder, folder == NULL ? "ByT5Tokenizer" : NULL, added, 0};
+    ft_tokenizer_options options = {folder, folder == NULL ? "ByT5Tokenizer" : NULL,
+                                    .added_tokens = added};
     while (added != NULL && added[options.added_token_count] != NULL) {
         options.added_token_count++;
     }

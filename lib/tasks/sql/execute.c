@@ -146,7 +146,12 @@ static ft_status try_example(const ft_sql_options *options, const ft_sql_example
     struct dirent **entries = NULL;
     const int count = scandir(folder.text, &entries, is_database, alphasort);
     ft_status status = FT_OK;
-    if (count <= 0) {
+    if (count <= 0 && !has_suite) { /* a script stands for the file */
+        status = ft_database_path(options->dataset_dir, example->database_id, &path, error);
+        status = status == FT_OK
+                     ? try_database(path.text, example, options->seconds, outcome, error)
+                     : status;
+    } else if (count <= 0) {
         status =
             FT_FAIL(error, FT_BAD_INPUT,
                     "found no .sqlite file in %s; a test suite needs a folder of databases for "

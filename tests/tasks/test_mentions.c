@@ -1,0 +1,114 @@
+/* Whether a question mentions a value, and that the index finds every question that does. */
+#include <math.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "base/text.h"
+#include "support/test.h"
+#include "tasks/mention.h"
+#include "tasks/mention_index.h"
+
+enum { LONGEST = 512 };
+
+static locale_t open_unicode(void) {
+    locale_t unicode;
+    ft_error error;
+    REQUIRE_OK(ft_open_unicode(&unicode, &error), error);
+    return unicode;
+}
+
+static void set_text(ft_cased_text *text, const char *bytes, locale_t unicode) {
+    ft_error error;
+    REQUIRE_OK(ft_cased_text_set(text, bytes, strlen(bytes), unicode, &error), error);
+}
+
+static void scores_follow_the_rules(void) {
+    static const struct {
+        const char *question, *value;
+        double score;
+    } cases[] = {
+        {"Singers from France?", "france", 1},
+        {"Who lives in GYŐR?", "Győr", 1},
+        {"Who lives in Málaga?", "M\xe1laga", 1}, /* Latin-1 */
+        {"Who has dogs?", "dog", 6.0 / 7},
+        {"Who has dogs?", "DOG", 0}, /* codes must match exactly */
+        {"Who has a hotdog?", "dog", 0},
+        {"Who likes dogfood?", "dog", 0},
+        {"Flights to the United State", "United States", 24.0 / 25},
+        {"Flights to the States", "United States", 0},
+        {"Is Bob's car red?", "  Bob'sleigh", 1},
+        {" Singers from France?", "France", 10.0 / 11}, /* offsets shift by the indent */
+        {"Grade b students", "B", 0},
+        {"What is the id?", "ID", 0},
+        {"Rooms for them", "Them", 0},
+        {"Answers of yes", "yes", 1},
+        {"Shops in Yeso", "yes", 0},
+        {"Sold for 1,200.5 euros", "1,200.5", 0},
+        {"Models 2e5 and 2e", "2e5", 0},
+        {"Models 2e and 7", "2e", 1},
+        {"Is Nan here?", "Nan", 0},
+        {"Anything", "", 0},
+        {"", "anything", 0},
+    };
+    const locale_t unicode = open_unicode();
+    ft_cased_text question = {0}, value = {0};
+    size_t scratch[LONGEST];
+    for (size_t i = 0; i < FT_COUNT(cases); i++) {
+        set_text(&question, cases[i].question, unicode);
+        set_text(&value, cases[i].value, unicode);
+        const double score = ft_find_mention(&question, &value, unicode, scratch).score;
+        EXPECT(fabs(score - cases[i].score) < 1e-12, "%s / %s: %g", cases[i].question,
+               cases[i].value, score);
+    }
+    ft_cased_text_free(&question);
+    ft_cased_text_free(&value);
+    freelocale(unicode);
+}
+
+/* From few letters, so that near misses of every kind are common. */
+static void draw_text(uint64_t key, size_t most_parts, char *text) {
+    static const char *const parts[] = {"b",   "c",    "B",   "bc",    "cbb", "bcbc", "ccbccb",
+                                        " bc", " cbb", " bb", " bcbc", "'s",  " ",    "."};
+    text[0] = '\0';
+    for (size_t i = 1 + ft_random(key, 0) % most_parts; i > 0; i--) {
+        const uint64_t draw = ft_random(key, i);
+        ft_append(text, LONGEST, "%s", draw % 199 == 0 ? "\t" : parts[draw % FT_COUNT(parts)]);
+    }
+}
+
+static void the_index_misses_nothing(void) {
+    enum { QUESTIONS = 100, VALUES = 1500 };
+    const locale_t unicode = open_unicode();
+    ft_cased_text questions[QUESTIONS] = {0}, value = {0};
+    char text[LONGEST];
+    for (size_t i = 0; i < QUESTIONS; i++) {
+        draw_text(ft_random(1, i), 12, text);
+        set_text(&questions[i], text, unicode);
+    }
+    ft_mention_index index;
+    ft_error error;
+    REQUIRE_OK(ft_mention_index_build(&index, questions, QUESTIONS, &error), error);
+    size_t mentions = 0, missed = 0, candidates = 0, scratch[LONGEST];
+    for (size_t i = 0; i < VALUES; i++) {
+        draw_text(ft_random(2, i), 6, text);
+        set_text(&value, text, unicode);
+        ft_mention_index_look_up(&index, &value);
+        candidates += index.found_count;
+        for (size_t asked = 0; asked < QUESTIONS; asked++) {
+            const bool is_mentioned =
+                ft_find_mention(&questions[asked], &value, unicode, scratch).score > 0;
+            mentions += is_mentioned;
+            missed += is_mentioned && !index.is_found[asked];
+        }
+    }
+    EXPECT(missed == 0 && mentions > VALUES, "%zu of %zu missed", missed, mentions);
+    EXPECT(candidates < QUESTIONS * VALUES * 3 / 4, "%zu candidates", candidates);
+    ft_mention_index_free(&index);
+    for (size_t i = 0; i < QUESTIONS; i++) {
+        ft_cased_text_free(&questions[i]);
+    }
+    ft_cased_text_free(&value);
+    freelocale(unicode);
+}
+
+TEST_MAIN(TEST(scores_follow_the_rules), TEST(the_index_misses_nothing))
