@@ -29,6 +29,7 @@ typedef enum {
 
 typedef enum { FT_SCHEMA_PETESHAW, FT_SCHEMA_VERBOSE } ft_schema_style;
 typedef enum { FT_STOP_BY_ESTIMATE, FT_STOP_EARLY, FT_STOP_NEVER } ft_early_stopping;
+typedef enum { FT_SCORE_BOTH, FT_SCORE_MATCH, FT_SCORE_EXECUTION } ft_sql_metrics;
 
 typedef enum {
     FT_LR_LINEAR,
@@ -79,12 +80,12 @@ struct ft_config {
     double dropout_rate; /* negative: the model's own */
 
     /* Data */
-    char *train_file, *validation_file;
+    char *train_file, *validation_file, *test_file;
     char *source_column, *target_column;
     char *source_prefix; /* "" */
     int max_source_length, max_target_length;
-    int val_max_target_length;               /* max_target_length */
-    int max_train_samples, max_eval_samples; /* 0: all */
+    int val_max_target_length;                                    /* max_target_length */
+    int max_train_samples, max_eval_samples, max_predict_samples; /* 0: all */
 
     /* Text-to-SQL */
     ft_dataset_name dataset;
@@ -92,9 +93,11 @@ struct ft_config {
     ft_schema_style schema_serialization_type;
     bool schema_serialization_randomized, schema_serialization_with_db_id;
     bool schema_serialization_with_db_content, normalize_query, target_with_db_id;
+    ft_sql_metrics metric_config;
+    char *test_suite_db_dir;
 
     /* What to do, and where the results go */
-    bool do_train;
+    bool do_train, do_predict;
     bool do_eval;     /* whether there is data for it. If false, nothing is ever evaluated. */
     char *output_dir; /* "trainer_output" */
     bool overwrite_output_dir;
@@ -124,6 +127,13 @@ struct ft_config {
     double logging_steps;
     double eval_steps; /* logging_steps */
     bool logging_first_step, eval_on_start, disable_tqdm;
+    bool predict_with_generate;
+
+    /* Choosing the best model */
+    bool load_best_model_at_end, greater_is_better;
+    char *metric_for_best_model; /* "loss" */
+    int early_stopping_patience; /* 0: never */
+    double early_stopping_threshold;
 
     /* Generation. Where the last five are not given, the model's own settings come first. */
     int generation_max_length; /* val_max_target_length */

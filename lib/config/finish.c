@@ -2,25 +2,11 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "config/record.h"
 #include "config/scheduler.h"
 #include "config/values.h"
-
-static ft_status apply_settings(ft_config *config, ft_error *error) {
-    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
-        if (key->role != FT_KEY_SETTING) {
-            continue;
-        }
-        FT_TRY(ft_record_apply(config, key, error));
-        if (key->follows != NULL && !ft_config_given(config, key->name)) {
-            const ft_key *leader = ft_key_named(key->follows);
-            FT_ASSERT(leader < key && leader->type == key->type && leader->size == key->size);
-            memcpy((char *)config + key->offset, (char *)config + leader->offset, key->size);
-        }
-    }
-    return FT_OK;
-}
 
 /* PICARD's limits: a schema is longer than the text of most tasks, and so is its SQL. */
 static void apply_dataset_defaults(ft_config *config) {
@@ -34,9 +20,23 @@ static void apply_dataset_defaults(ft_config *config) {
     if (!ft_config_given(config, "max_target_length")) {
         config->max_target_length = SQL_LENGTH_LIMIT;
     }
-    if (!ft_config_given(config, "val_max_target_length")) {
-        config->val_max_target_length = config->max_target_length;
+}
+
+static ft_status apply_settings(ft_config *config, ft_error *error) {
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        if (key->role == FT_KEY_SETTING) {
+            FT_TRY(ft_record_apply(config, key, error));
+        }
     }
+    apply_dataset_defaults(config);
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        if (key->follows != NULL && !ft_config_given(config, key->name)) {
+            const ft_key *leader = ft_key_named(key->follows);
+            FT_ASSERT(leader < key && leader->type == key->type && leader->size == key->size);
+            memcpy((char *)config + key->offset, (char *)config + leader->offset, key->size);
+        }
+    }
+    return FT_OK;
 }
 
 static bool is_asked_for(const ft_config *config, const ft_key *key, ft_key_role role) {
@@ -118,6 +118,30 @@ static ft_status resolve_evaluation(ft_config *config, const ft_log *log, ft_err
     return FT_OK;
 }
 
+static ft_status resolve_selection(ft_config *config, const ft_log *log, ft_error *error) {
+    if (!ft_config_given(config, "greater_is_better")) {
+        const char *name = config->metric_for_best_model;
+        config->greater_is_better = strcmp(name + ft_excess(strlen(name), 4), "loss") != 0;
+    }
+    if (!config->do_train || config->eval_strategy != FT_STRATEGY_NO) {
+        return FT_OK;
+    }
+    if (config->early_stopping_patience > 0 && config->do_eval) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "early_stopping_patience needs evaluations during training; set "
+                       "eval_strategy to steps or epoch");
+    }
+    if (config->early_stopping_patience > 0) {
+        warn_unused(log, "early_stopping_patience", "nothing is evaluated");
+    }
+    if (config->load_best_model_at_end) {
+        warn_unused(log, "load_best_model_at_end",
+                    "nothing is evaluated during training, so the last model is kept");
+        config->load_best_model_at_end = false;
+    }
+    return FT_OK;
+}
+
 static ft_status check_together(const ft_config *config, ft_error *error) {
     if (config->model_name_or_path == NULL && config->config_name == NULL) {
         return FT_FAIL(
@@ -174,7 +198,11 @@ static void warn_of_idle_data_keys(const ft_config *config, const ft_log *log) {
                                               "schema_serialization_with_db_id",
                                               "schema_serialization_with_db_content",
                                               "normalize_query",
-                                              "target_with_db_id"};
+                                              "target_with_db_id",
+                                              "metric_config"};
+    if (config->test_file != NULL && !config->do_predict) {
+        warn_unused(log, "test_file", "do_predict is false");
+    }
     if (config->dataset == FT_DATASET_NONE) {
         for (size_t i = 0; i < FT_COUNT(schema_keys); i++) {
             warn_if_changed(config, log, schema_keys[i], "dataset is not set");
@@ -209,13 +237,13 @@ static void warn_of_idle_keys(const ft_config *config, const ft_log *log) {
 
 ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error) {
     FT_TRY(apply_settings(config, error));
-    apply_dataset_defaults(config);
     FT_TRY(refuse_unsupported(config, error));
     FT_TRY(check_together(config, error));
     json_object *kwargs = ft_record_value(config->record, ft_key_named("lr_scheduler_kwargs"));
     FT_TRY(ft_scheduler_resolve(config, kwargs, error));
     FT_TRY(resolve_warmup(config, log, error));
     FT_TRY(resolve_evaluation(config, log, error));
+    FT_TRY(resolve_selection(config, log, error));
     warn_of_idle_data_keys(config, log);
     warn_of_idle_keys(config, log);
     return FT_OK;
@@ -233,7 +261,12 @@ ft_status ft_config_require_data(const ft_config *config, ft_error *error) {
                        "do_eval, eval_strategy or eval_on_start asks for evaluation, but there is "
                        "no validation_file; name one, or set do_eval to false");
     }
-    if (!config->do_train && !config->do_eval) {
+    if (config->do_predict && config->test_file == NULL) {
+        return FT_FAIL(
+            error, FT_BAD_INPUT,
+            "do_predict is on, but there is no test_file; name one, or set do_predict to false");
+    }
+    if (!config->do_train && !config->do_eval && !config->do_predict) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "there is nothing to do; set do_train to true, or do_eval with a "
                        "validation_file");

@@ -36,6 +36,10 @@ static const ft_word datasets[] = {
     {"spider_dk", FT_DATASET_SPIDER_DK},
     {0},
 };
+static const ft_word sql_metrics[] = {{"both", FT_SCORE_BOTH},
+                                      {"exact_match", FT_SCORE_MATCH},
+                                      {"test_suite", FT_SCORE_EXECUTION},
+                                      {0}};
 static const ft_word schema_styles[] = {
     {"peteshaw", FT_SCHEMA_PETESHAW}, {"verbose", FT_SCHEMA_VERBOSE}, {0}};
 static const ft_word stopping_rules[] = {
@@ -70,11 +74,12 @@ static const ft_word schedules[] = {
 };
 
 /* Reasons and remedies that several keys share. */
-static const char final_model_only[] = "only the final model is saved";
-static const char no_generation[] = "evaluation computes the loss and generates no text";
-static const char no_prediction[] = "no test set is predicted";
-static const char no_selection[] = "the last model is kept, not the best";
+static const char final_model_only[] =
+    "one model is saved, the last or the best, and no checkpoints";
 static const char plain_search[] = "each input gets one output, by greedy or plain beam search";
+static const char no_constraint[] =
+    "constrained decoding is not offered, so outputs are decoded without it";
+static const char own_metrics[] = "the metrics are built in";
 static const char no_tracker[] =
     "metrics go to the log and to trainer_state.json, not to a tracker";
 static const char no_upload[] = "nothing is uploaded";
@@ -145,6 +150,8 @@ const ft_key ft_keys[] = {
             .otherwise = "the dataset's", .per_host = true),
     SETTING(validation_file, PATH, "The evaluation examples.", .otherwise = "the dataset's",
             .per_host = true),
+    SETTING(test_file, PATH, "The examples for do_predict, with or without targets.",
+            .otherwise = "none", .per_host = true),
     SETTING(source_column, TEXT, "The field that holds the input.",
             .otherwise = "guessed from the usual names"),
     SPELLING(text_column, source_column),
@@ -164,6 +171,11 @@ const ft_key ft_keys[] = {
     SETTING(max_eval_samples, INTEGER, "Evaluate on only the first so many examples.",
             .range = &ft_range_count, .otherwise = "all"),
     SPELLING(max_val_samples, max_eval_samples),
+    SETTING(max_predict_samples, INTEGER, "Predict only the first so many examples.",
+            .range = &ft_range_count, .otherwise = "all"),
+    SPELLING(max_test_samples, max_predict_samples),
+    NO_EFFECT(test_sections, "", "do_predict reads test_file"),
+    NO_EFFECT(test_max_target_length, "", "one limit, generation_max_length, holds for every set"),
     REFUSED(dataset_name, "", use_files),
     REFUSED(data_dir, "", use_files),
     REFUSED(source_lang, "", "give each row a source and a target field instead"),
@@ -208,11 +220,25 @@ const ft_key ft_keys[] = {
             "Whether queries, and the names in the schema, go to lower case.", .initial = "true"),
     SETTING(target_with_db_id, BOOLEAN, "Whether the target starts with the database's name.",
             .initial = "true"),
+    SETTING(metric_config, CHOICE, "The metrics: exact set match, execution (test_suite), or both.",
+            .words = sql_metrics, .initial = "both"),
+    SETTING(test_suite_db_dir, PATH,
+            "A folder of databases for each id; results must agree on all of them.",
+            .otherwise = "the dataset's databases", .per_host = true),
+    NO_EFFECT(use_picard, "false", no_constraint),
+    NO_EFFECT(launch_picard, "false", no_constraint),
+    NO_EFFECT(picard_mode, "parse_with_guards", no_constraint),
+    NO_EFFECT(picard_schedule, "incremental", no_constraint),
+    NO_EFFECT(picard_max_tokens_to_check, "2", no_constraint),
+    NO_EFFECT(picard_host, "localhost", no_constraint),
+    NO_EFFECT(picard_port, "9090", no_constraint),
 
     HEADING("The job and its output"),
     SETTING(do_train, BOOLEAN, "Whether to train.", .initial = "true"),
     SETTING(do_eval, BOOLEAN, "Whether to evaluate. False turns off every evaluation.",
             .otherwise = "true with a validation_file or a dataset"),
+    SETTING(do_predict, BOOLEAN, "Whether to write an output for each row of test_file at the end.",
+            .initial = "false"),
     SETTING(output_dir, PATH, "Where the model and the results go.", .initial = "trainer_output",
             .per_host = true),
     SETTING(overwrite_output_dir, BOOLEAN, "Whether to replace an earlier run's files there.",
@@ -220,10 +246,8 @@ const ft_key ft_keys[] = {
     SETTING(gradients_file, PATH,
             "Write the first update's unclipped gradients here, as safetensors.",
             .otherwise = "none", .per_host = true),
-    REFUSED(do_predict, "false", "remove it, and predict from output_dir with transformers"),
     REFUSED(resume_from_checkpoint, "false",
             "name the checkpoint in model_name_or_path to start a new run from its weights"),
-    NO_EFFECT(load_best_model_at_end, "false", no_selection),
     REFUSED(push_to_hub, "false", "remove it, and upload output_dir after the run"),
     NO_EFFECT(save_strategy, "no", final_model_only),
     NO_EFFECT(save_steps, "0", final_model_only),
@@ -234,13 +258,6 @@ const ft_key ft_keys[] = {
     NO_EFFECT(ignore_data_skip, "false", final_model_only),
     NO_EFFECT(restore_callback_states_from_checkpoint, "false", final_model_only),
     NO_EFFECT(save_safetensors, "true", "weights are always saved as safetensors"),
-    NO_EFFECT(metric_for_best_model, "", no_selection),
-    NO_EFFECT(greater_is_better, "", no_selection),
-    NO_EFFECT(test_file, "", no_prediction),
-    NO_EFFECT(test_sections, "", no_prediction),
-    NO_EFFECT(max_predict_samples, "", no_prediction),
-    NO_EFFECT(max_test_samples, "", no_prediction),
-    NO_EFFECT(test_max_target_length, "", no_prediction),
     NO_EFFECT(hub_token, "", no_upload),
     NO_EFFECT(hub_model_id, "", no_upload),
     NO_EFFECT(hub_strategy, "every_save", no_upload),
@@ -332,7 +349,20 @@ const ft_key ft_keys[] = {
             .follows = "logging_steps"),
     SETTING(eval_on_start, BOOLEAN, "Whether to evaluate before the first update.",
             .initial = "false"),
-    NO_EFFECT(predict_with_generate, "false", no_generation),
+    SETTING(predict_with_generate, BOOLEAN,
+            "Whether evaluation also generates outputs and scores them.", .initial = "false"),
+    SETTING(load_best_model_at_end, BOOLEAN,
+            "Whether to keep the model that evaluates best, and not the last.", .initial = "false"),
+    SETTING(metric_for_best_model, TEXT,
+            "What best means: a metric, with or without eval_ in front.", .initial = "loss"),
+    SETTING(greater_is_better, BOOLEAN, "Whether that metric should rise.",
+            .otherwise = "true unless its name ends with loss"),
+    SETTING(early_stopping_patience, INTEGER,
+            "Stop after this many evaluations in a row without a gain in that metric.",
+            .range = &ft_range_count, .otherwise = "never"),
+    SETTING(early_stopping_threshold, REAL,
+            "Only a gain of more than this over the best so far counts.",
+            .range = &ft_range_not_negative, .initial = "0"),
     REFUSED(eval_delay, "0", "remove it to evaluate from the start"),
     NO_EFFECT(report_to, "none", no_tracker),
     NO_EFFECT(run_name, "", no_tracker),
@@ -348,22 +378,13 @@ const ft_key ft_keys[] = {
     NO_EFFECT(include_tokens_per_second, "false", fixed_log),
     NO_EFFECT(skip_memory_metrics, "true", fixed_log),
     NO_EFFECT(debug, "", fixed_log),
+    NO_EFFECT(prediction_loss_only, "false", "predict_with_generate decides what is evaluated"),
+    NO_EFFECT(include_for_metrics, "", own_metrics),
+    NO_EFFECT(include_inputs_for_metrics, "false", own_metrics),
+    NO_EFFECT(batch_eval_metrics, "false", own_metrics),
+    NO_EFFECT(eval_do_concat_batches, "true", own_metrics),
+    NO_EFFECT(eval_use_gather_object, "false", own_metrics),
     NO_EFFECT(logging_nan_inf_filter, "true", "a loss that is not finite stops the run"),
-    NO_EFFECT(prediction_loss_only, "false|true", no_generation),
-    NO_EFFECT(metric_config, "both", no_generation),
-    NO_EFFECT(test_suite_db_dir, "", no_generation),
-    NO_EFFECT(use_picard, "false", no_generation),
-    NO_EFFECT(launch_picard, "false", no_generation),
-    NO_EFFECT(picard_mode, "parse_with_guards", no_generation),
-    NO_EFFECT(picard_schedule, "incremental", no_generation),
-    NO_EFFECT(picard_max_tokens_to_check, "2", no_generation),
-    NO_EFFECT(picard_host, "localhost", no_generation),
-    NO_EFFECT(picard_port, "9090", no_generation),
-    NO_EFFECT(include_for_metrics, "", no_generation),
-    NO_EFFECT(include_inputs_for_metrics, "false", no_generation),
-    NO_EFFECT(batch_eval_metrics, "false", no_generation),
-    NO_EFFECT(eval_do_concat_batches, "true", no_generation),
-    NO_EFFECT(eval_use_gather_object, "false", no_generation),
 
     HEADING("Generation"),
     SETTING(generation_max_length, INTEGER,

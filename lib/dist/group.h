@@ -40,6 +40,7 @@ typedef enum {
     FT_PREPARING,   /* by using the processor */
     FT_SAVING,      /* likewise */
     FT_DOWNLOADING, /* not at all: a download has deadlines of its own */
+    FT_SCORING,     /* likewise: so has each query */
     FT_TRAINING,    /* by reporting again, since waiting for a GPU uses the processor too */
     FT_EVALUATING,  /* likewise */
     FT_CONNECTING,  /* likewise, and the deadline is the shorter one for joining */

@@ -20,13 +20,10 @@
 #define LONGEST_TICK_SECONDS 0.5
 
 static const char *const activity_names[FT_ACTIVITY_COUNT] = {
-    [FT_PREPARING] = "preparing",
-    [FT_SAVING] = "saving",
-    [FT_DOWNLOADING] = "downloading",
-    [FT_TRAINING] = "training",
-    [FT_EVALUATING] = "evaluating",
-    [FT_CONNECTING] = "connecting",
-    [FT_WAITING] = "waiting for the others",
+    [FT_PREPARING] = "preparing",     [FT_SAVING] = "saving",
+    [FT_DOWNLOADING] = "downloading", [FT_SCORING] = "scoring",
+    [FT_TRAINING] = "training",       [FT_EVALUATING] = "evaluating",
+    [FT_CONNECTING] = "connecting",   [FT_WAITING] = "waiting for the others",
 };
 
 typedef struct {
@@ -56,7 +53,7 @@ static void send_pulse(watcher *self) {
     const bool has_run = before.tv_sec != self->main_thread_time.tv_sec ||
                          before.tv_nsec != self->main_thread_time.tv_nsec;
     const ft_activity activity = group->own_pulse.activity;
-    if (activity == FT_DOWNLOADING ||
+    if (activity == FT_DOWNLOADING || activity == FT_SCORING ||
         ((activity == FT_PREPARING || activity == FT_SAVING) && has_run)) {
         group->own_pulse.progress++;
     }

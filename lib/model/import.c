@@ -124,6 +124,24 @@ ft_status ft_model_load(ft_model *model, ft_staging *staging, const ft_weights *
     return status;
 }
 
+/* A sum with zeros does the work of a broadcast. */
+ft_status ft_model_reload(ft_model *model, ft_staging *staging, const ft_weights *weights,
+                          ft_error *error) {
+    ft_parameters *parameters = &model->parameters;
+    const int64_t elements = model->layout->elements;
+    if (weights != NULL) {
+        FT_TRY(
+            ft_model_load(model, staging, weights, model->layout->architecture.vocab_size, error));
+    } else {
+        FT_CALL(staging->runtime, fill, parameters->weights, 0, (size_t)elements * sizeof(float));
+    }
+    ft_start_sum(&parameters->reducer,
+                 &(ft_all_reduce){.values = parameters->weights, .count = elements});
+    ft_await_sums(&parameters->reducer);
+    ft_parameters_refresh(parameters);
+    return ft_staging_wait(staging, error);
+}
+
 /* ---- From nothing -------------------------------------------------------------------------- */
 
 typedef struct {

@@ -74,6 +74,19 @@ static ft_status choose(const header *columns, const char *side, const char *giv
     return *chosen < columns->count ? FT_OK : refuse(columns, cause, side, error);
 }
 
+static bool could_be_target(const header *columns, const char *given, size_t source) {
+    if (is_given(given)) {
+        return find(columns, given) < columns->count;
+    }
+    for (const char *const *usual = usual_targets; *usual != NULL; usual++) {
+        const size_t found = find(columns, *usual);
+        if (found < columns->count && found != source) {
+            return true;
+        }
+    }
+    return false;
+}
+
 ft_status ft_choose_columns(const char *const *names, size_t count,
                             const ft_dataset_options *options, const ft_log *log,
                             ft_columns *columns, ft_error *error) {
@@ -85,6 +98,10 @@ ft_status ft_choose_columns(const char *const *names, size_t count,
         target = "target";
     }
     FT_TRY(choose(&all, "source", source, usual_sources, target, &columns->source, error));
+    if (options->target_is_optional && !could_be_target(&all, target, columns->source)) {
+        columns->target = count;
+        return FT_OK;
+    }
     FT_TRY(choose(&all, "target", target, usual_targets, source, &columns->target, error));
     if (!is_given(source) || !is_given(target)) {
         FT_INFO(log, "%s: the source is \"%s\" and the target is \"%s\"", options->path,

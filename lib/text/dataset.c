@@ -13,6 +13,8 @@ typedef struct {
 
 typedef struct {
     side_builder source, target;
+    bool keeps_text;
+    ft_buffer text;
 } builder;
 
 /* Adds a row of `length` ids, for the caller to fill. */
@@ -47,17 +49,24 @@ static ft_status keep_side(side_builder *side, const ft_example_side *example, f
 
 static ft_status keep_example(void *context, const ft_example *example, ft_error *error) {
     builder *sides = context;
+    if (sides->keeps_text) {
+        const char *source = example->source.text, *target = example->target.text;
+        FT_TRY(ft_buffer_append(&sides->text, source, strlen(source) + 1, error));
+        FT_TRY(ft_buffer_append(&sides->text, target, strlen(target) + 1, error));
+    }
     FT_TRY(keep_side(&sides->source, &example->source, error));
     return keep_side(&sides->target, &example->target, error);
 }
 
 static builder begin(ft_dataset *dataset) {
     *dataset = (ft_dataset){0};
-    return (builder){{.sequences = &dataset->source}, {.sequences = &dataset->target}};
+    return (builder){.source.sequences = &dataset->source, .target.sequences = &dataset->target};
 }
 
 static ft_status finish(const builder *sides, ft_status status, ft_dataset *dataset) {
     dataset->rows = sides->source.rows;
+    dataset->text = sides->text.bytes;
+    dataset->text_size = sides->text.size;
     if (status != FT_OK) {
         ft_dataset_free(dataset);
     }
@@ -67,6 +76,7 @@ static ft_status finish(const builder *sides, ft_status status, ft_dataset *data
 ft_status ft_dataset_load(const ft_dataset_options *options, const ft_tokenizer *tokenizer,
                           const ft_log *log, ft_dataset *dataset, ft_error *error) {
     builder sides = begin(dataset);
+    sides.keeps_text = options->keeps_text;
     const ft_status status = ft_dataset_visit(options, tokenizer, log, keep_example, &sides, error);
     return finish(&sides, status, dataset);
 }
@@ -104,5 +114,6 @@ void ft_dataset_free(ft_dataset *dataset) {
     free(dataset->source.offsets);
     free(dataset->target.ids);
     free(dataset->target.offsets);
+    free(dataset->text);
     *dataset = (ft_dataset){0};
 }

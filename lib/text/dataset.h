@@ -1,4 +1,4 @@
-/* Pairs of source and target text, held as ids. Files are streamed: the text is not kept. */
+/* Pairs of source and target text, held as ids. Files are streamed. */
 #ifndef FT_TEXT_DATASET_H
 #define FT_TEXT_DATASET_H
 
@@ -16,6 +16,8 @@ typedef struct {
 typedef struct {
     size_t rows; /* at least 1 */
     ft_sequences source, target;
+    char *text; /* if kept: each row's source and then its target, whole, each ending with a NUL */
+    size_t text_size;
 } ft_dataset;
 
 static inline const int32_t *ft_sequence_ids(const ft_sequences *sequences, size_t row) {
@@ -52,6 +54,8 @@ struct ft_dataset_options {
     const char *source_prefix;                 /* may be NULL */
     int max_source_length, max_target_length;  /* in ids, EOS included; 0: no limit */
     size_t max_rows;                           /* the first so many; 0: all */
+    bool target_is_optional;                   /* a file without any gives empty ones */
+    bool keeps_text;
     ft_row_reader *reader; /* NULL: by the file's name. Otherwise `path` is just for messages. */
     const void *reader_data;
 };

@@ -14,7 +14,7 @@ typedef struct {
     const ft_dataset_options *options;
     const ft_log *log;
     ft_lines lines;
-    char *source_key, *target_key; /* NULL before the first row */
+    char *source_key, *target_key; /* NULL before the first row, or if absent */
 } reader;
 
 static ft_status choose_keys(reader *state, json_object *object, ft_error *error) {
@@ -31,8 +31,9 @@ static ft_status choose_keys(reader *state, json_object *object, ft_error *error
     ft_status status = ft_choose_columns(names, count, state->options, state->log, &columns, error);
     if (status == FT_OK) {
         state->source_key = strdup(names[columns.source]);
-        state->target_key = strdup(names[columns.target]);
-        if (state->source_key == NULL || state->target_key == NULL) {
+        const bool has_target = columns.target < count;
+        state->target_key = has_target ? strdup(names[columns.target]) : NULL;
+        if (state->source_key == NULL || (has_target && state->target_key == NULL)) {
             status = FT_OUT_OF_MEMORY(error);
         }
     }
@@ -70,7 +71,9 @@ static ft_status read_row(reader *state, json_object *object, ft_row *row, ft_er
         FT_TRY(choose_keys(state, object, error));
     }
     FT_TRY(read_cell(object, state->source_key, &row->source, error));
-    return read_cell(object, state->target_key, &row->target, error);
+    row->target = (ft_cell){"", 0};
+    return state->target_key != NULL ? read_cell(object, state->target_key, &row->target, error)
+                                     : FT_OK;
 }
 
 static ft_status parse_line(const reader *state, json_object **object, ft_error *error) {

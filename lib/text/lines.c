@@ -102,3 +102,18 @@ ft_status ft_lines_next(ft_lines *lines, bool *found, ft_error *error) {
     }
     return FT_OK;
 }
+
+void ft_write_escaped_line(const char *text, FILE *stream) {
+    for (; *text != '\0'; text++) {
+        const char *escape = *text == '\n'   ? "\\n"
+                             : *text == '\r' ? "\\r"
+                             : *text == '\\' ? "\\\\"
+                                             : NULL;
+        if (escape != NULL) {
+            fputs(escape, stream);
+        } else {
+            fputc(*text, stream);
+        }
+    }
+    fputc('\n', stream);
+}

@@ -20,4 +20,7 @@ void ft_lines_close(ft_lines *lines);
 /* *found is false at the end of the file. */
 ft_status ft_lines_next(ft_lines *lines, bool *found, ft_error *error);
 
+/* As one line: a line break in it becomes \n or \r, and a backslash is doubled. */
+void ft_write_escaped_line(const char *text, FILE *stream);
+
 #endif

@@ -8,7 +8,7 @@ ft_row_reader ft_read_rows; /* in the format that the file's name shows */
 ft_row_reader ft_read_json_lines;
 
 typedef struct {
-    size_t source, target;
+    size_t source, target; /* the number of columns, for an optional target that is absent */
 } ft_columns;
 
 /* Picks from a file's column names those that the options give, or else the usual ones. */

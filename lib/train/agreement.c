@@ -59,6 +59,7 @@ static json_object *describe_data(const ft_job *job) {
         {"the number of rows in train_file", "the fingerprint of the tokens of train_file"},
         {"the number of rows in validation_file",
          "the fingerprint of the tokens of validation_file"},
+        {"the number of rows in test_file", "the fingerprint of the tokens of test_file"},
     };
     json_object *facts = json_object_new_object();
     for (int set = 0; set < FT_SET_COUNT; set++) {

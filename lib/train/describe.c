@@ -36,7 +36,7 @@ ft_sentence ft_describe_device(const ft_fitting *fitting) {
 }
 
 ft_sentence ft_describe_data(const ft_job *job) {
-    static const char *const names[] = {"training", "evaluation"};
+    static const char *const names[] = {"training", "evaluation", "test"};
     ft_sentence sentence = {0};
     for (int set = 0; set < FT_SET_COUNT; set++) {
         if (!job->uses[set]) {

@@ -7,6 +7,7 @@
 #include "model/decoding.h"
 #include "plan/advice.h"
 #include "train/generation.h"
+#include "train/metrics.h"
 
 /* Resident memory of the program with its shared libraries, and of a tokenizer. */
 #define PROGRAM_BYTES (18 * FT_MIB)
@@ -117,14 +118,21 @@ static size_t staging_bytes(const ft_fitting *fitting) {
     return bytes;
 }
 
+/* What the host takes only after the plan has been settled. */
+static size_t later_host_bytes(const ft_fitting *fitting) {
+    const int32_t generated = fitting->request.generation.examples;
+    return HOST_HEADROOM_BYTES +
+           (generated > 0
+                ? ft_generation_host_bytes(fitting->job, generated) + ft_scoring_bytes(fitting->job)
+                : 0);
+}
+
 static size_t host_bytes(const ft_fitting *fitting) {
     const ft_job *job = fitting->job;
     const bool synthetic_rows = job->tokenizer == NULL && job->sets[FT_TRAINING_SET].rows > 0;
     const size_t ids = synthetic_rows ? 0 : (size_t)job->layout.architecture.vocab_size;
-    const int32_t generated = fitting->request.generation.examples;
     return PROGRAM_BYTES + ids * TOKENIZER_BYTES_PER_ID + ft_job_data_bytes(job) +
-           (generated > 0 ? ft_generation_host_bytes(job, generated) : 0) + fitting->staging_bytes +
-           HOST_HEADROOM_BYTES;
+           fitting->staging_bytes + later_host_bytes(fitting);
 }
 
 static size_t estimate_runtime(const ft_fitting *fitting) {
@@ -140,7 +148,7 @@ static ft_status measure_runtime(const ft_fitting *fitting, size_t *bytes, ft_er
     const bool is_host = hardware->info.traits.is_host;
     const size_t used = ft_runtime_memory(&hardware->runtime).used_bytes;
     const size_t held = ft_excess(used, hardware->communication_bytes) +
-                        (is_host ? HOST_HEADROOM_BYTES : GPU_HEADROOM_BYTES);
+                        (is_host ? later_host_bytes(fitting) : GPU_HEADROOM_BYTES);
     const size_t measured = (size_t)ft_round_up((int64_t)held, FT_MIB);
     *bytes = is_host ? ft_max_size(measured, estimate_runtime(fitting)) : measured;
     return ft_group_largest(fitting->job->group, bytes, error);

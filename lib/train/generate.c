@@ -81,28 +81,13 @@ static ft_status read_group(session *self, bool *more, ft_error *error) {
     return FT_OK;
 }
 
-static void write_escaped(const char *text, FILE *out) {
-    for (; *text != '\0'; text++) {
-        const char *escape = *text == '\n'   ? "\\n"
-                             : *text == '\r' ? "\\r"
-                             : *text == '\\' ? "\\\\"
-                                             : NULL;
-        if (escape != NULL) {
-            fputs(escape, out);
-        } else {
-            fputc(*text, out);
-        }
-    }
-    fputc('\n', out);
-}
-
 static ft_status write_outputs(session *self, const ft_sequences *outputs, FILE *out,
                                ft_error *error) {
     for (size_t row = 0; row < self->group.rows; row++) {
         char *text = NULL;
         FT_TRY(ft_tokenizer_decode(self->job.tokenizer, ft_sequence_ids(outputs, row),
                                    (size_t)ft_sequence_length(outputs, row), false, &text, error));
-        write_escaped(text, out);
+        ft_write_escaped_line(text, out);
         free(text);
     }
     self->cut_outputs += outputs->cut_rows;

@@ -15,21 +15,44 @@ ft_status ft_history_add(ft_history *history, const ft_history_entry *entry, ft_
         history->capacity = capacity;
     }
     history->entries[history->count++] = *entry;
+    json_object_get(entry->metrics);
     return FT_OK;
 }
 
 void ft_history_free(ft_history *history) {
+    for (size_t i = 0; i < history->count; i++) {
+        json_object_put(history->entries[i].metrics);
+    }
     free(history->entries);
     *history = (ft_history){0};
 }
 
-static void add_number(json_object *object, const char *prefix, const char *name, double value) {
+static void add_value(json_object *object, const char *prefix, const char *name,
+                      json_object *value) {
     char key[64];
     snprintf(key, sizeof key, "%s%s", prefix, name);
-    ft_json_set_number(object, key, value);
+    ft_json_child(object, key, value);
+}
+
+static void add_number(json_object *object, const char *prefix, const char *name, double value) {
+    add_value(object, prefix, name, ft_json_number(value));
+}
+
+static void add_metrics(json_object *object, const char *prefix, json_object *metrics) {
+    if (metrics != NULL) {
+        json_object_object_foreach(metrics, name, value) {
+            add_value(object, prefix, name, json_object_get(value));
+        }
+    }
 }
 
 void ft_history_entry_fields(const ft_history_entry *entry, json_object *object) {
+    if (entry->kind == FT_LOGGED_PREDICTION) {
+        add_metrics(object, "predict_", entry->metrics);
+        add_number(object, "predict_", "runtime", entry->seconds);
+        add_number(object, "predict_", "samples_per_second", entry->examples / entry->seconds);
+        return;
+    }
     add_number(object, "", "epoch", entry->epoch);
     if (entry->kind == FT_LOGGED_UPDATES) {
         add_number(object, "", "loss", entry->loss);
@@ -39,6 +62,7 @@ void ft_history_entry_fields(const ft_history_entry *entry, json_object *object)
     }
     const char *prefix = entry->kind == FT_LOGGED_EVALUATION ? "eval_" : "train_";
     add_number(object, prefix, "loss", entry->loss);
+    add_metrics(object, prefix, entry->metrics);
     add_number(object, prefix, "runtime", entry->seconds);
     add_number(object, prefix, "samples_per_second", entry->examples / entry->seconds);
     add_number(object, prefix, "steps_per_second", entry->steps / entry->seconds);

@@ -6,7 +6,12 @@
 
 #include "base/json.h"
 
-typedef enum { FT_LOGGED_UPDATES, FT_LOGGED_EVALUATION, FT_LOGGED_RUN } ft_entry_kind;
+typedef enum {
+    FT_LOGGED_UPDATES,
+    FT_LOGGED_EVALUATION,
+    FT_LOGGED_PREDICTION,
+    FT_LOGGED_RUN
+} ft_entry_kind;
 
 /* One entry of log_history. Entries stay in this small form until they are written. */
 typedef struct {
@@ -14,7 +19,8 @@ typedef struct {
     int64_t step;
     double epoch, loss;
     double gradient_norm, learning_rate; /* updates only */
-    double seconds, examples, steps;     /* the other two */
+    double seconds, examples, steps;     /* the others */
+    json_object *metrics; /* of predictions, or NULL; the history takes a reference of its own */
 } ft_history_entry;
 
 typedef struct {

@@ -56,8 +56,10 @@ static ft_architecture stored_architecture(const ft_job *job) {
 
 ft_status ft_job_open(ft_job *job, const ft_config *config, ft_group *group, const ft_log *log,
                       ft_error *error) {
-    *job = (ft_job){
-        .config = config, .group = group, .log = log, .uses = {config->do_train, config->do_eval}};
+    *job = (ft_job){.config = config,
+                    .group = group,
+                    .log = log,
+                    .uses = {config->do_train, config->do_eval, config->do_predict}};
     if (config->model_name_or_path != NULL) {
         FT_TRY(open_source(job, config->model_name_or_path, &job->model_source, error));
     }
@@ -101,14 +103,19 @@ ft_status ft_job_open_tokenizer(ft_job *job, ft_error *error) {
 ft_dataset_options ft_job_data_options(const ft_job *job, ft_set set) {
     const ft_config *config = job->config;
     const bool training = set == FT_TRAINING_SET;
+    const char *const paths[] = {config->train_file, config->validation_file, config->test_file};
+    const int most_rows[] = {config->max_train_samples, config->max_eval_samples,
+                             config->max_predict_samples};
     return (ft_dataset_options){
-        .path = training ? config->train_file : config->validation_file,
+        .path = paths[set],
         .source_column = config->source_column,
         .target_column = config->target_column,
         .source_prefix = config->source_prefix,
         .max_source_length = config->max_source_length,
         .max_target_length = training ? config->max_target_length : config->val_max_target_length,
-        .max_rows = (size_t)(training ? config->max_train_samples : config->max_eval_samples),
+        .max_rows = (size_t)most_rows[set],
+        .target_is_optional = set == FT_TEST_SET,
+        .keeps_text = ft_job_predicts(job, set),
     };
 }
 
@@ -122,7 +129,8 @@ ft_status ft_job_open_set(ft_job *job, ft_set set, ft_dataset_options *options, 
     *options = ft_job_data_options(job, set);
     if (job->config->dataset != FT_DATASET_NONE) {
         const ft_sql_split split = {options->path, options->max_rows,
-                                    .for_training = set == FT_TRAINING_SET};
+                                    .for_training = set == FT_TRAINING_SET,
+                                    .query_is_optional = options->target_is_optional};
         FT_TRY(ft_sql_set_open(&job->sql_sets[set], job->config, &split, job->log, error));
         ft_sql_set_supply(&job->sql_sets[set], options);
     }
@@ -144,8 +152,13 @@ ft_status ft_job_load_set(ft_job *job, ft_set set, ft_error *error) {
     ft_dataset *dataset = &job->sets[set];
     FT_TRY(ft_dataset_load(&options, job->tokenizer, job->log, dataset, error));
     warn_of_cut_rows(job, options.path, &dataset->source, "source", "max_source_length");
-    warn_of_cut_rows(job, options.path, &dataset->target, "target",
-                     set == FT_TRAINING_SET ? "max_target_length" : "val_max_target_length");
+    if (set != FT_TEST_SET) { /* whose targets are only compared as text */
+        warn_of_cut_rows(job, options.path, &dataset->target, "target",
+                         set == FT_TRAINING_SET ? "max_target_length" : "val_max_target_length");
+    }
+    if (!options.keeps_text) {
+        ft_sql_set_close(&job->sql_sets[set]);
+    }
     return FT_OK;
 }
 
@@ -160,6 +173,11 @@ ft_status ft_job_open_weights(ft_job *job, ft_error *error) {
     FT_TRY(ft_architecture_reconcile(&architecture, job->weights, error));
     FT_TRY(set_architecture(job, architecture, error));
     return ft_layout_check_weights(&job->layout, job->weights, job->stored_vocabulary, error);
+}
+
+bool ft_job_predicts(const ft_job *job, ft_set set) {
+    return job->uses[set] &&
+           (set == FT_TEST_SET || (set == FT_EVALUATION_SET && job->config->predict_with_generate));
 }
 
 const char *ft_job_model_name(const ft_job *job) {
@@ -197,6 +215,9 @@ size_t ft_job_data_bytes(const ft_job *job) {
         /* Ids; and for each row two offsets and a place in the shuffled order. */
         bytes += (dataset->source.total + dataset->target.total) * sizeof(int32_t) +
                  dataset->rows * 3 * sizeof(size_t);
+        /* A question's strings are no longer than its row's. */
+        const size_t questions = job->sql_sets[set].questions.count;
+        bytes += dataset->text_size * (questions > 0 ? 2 : 1) + questions * 4 * sizeof(ft_question);
     }
     return bytes;
 }

@@ -10,7 +10,7 @@
 #include "tasks/sql_set.h"
 #include "weights/source.h"
 
-typedef enum { FT_TRAINING_SET, FT_EVALUATION_SET, FT_SET_COUNT } ft_set;
+typedef enum { FT_TRAINING_SET, FT_EVALUATION_SET, FT_TEST_SET, FT_SET_COUNT } ft_set;
 
 typedef struct {
     const ft_config *config;
@@ -26,7 +26,7 @@ typedef struct {
 
     ft_tokenizer *tokenizer;
     ft_dataset sets[FT_SET_COUNT];     /* no rows if not loaded */
-    ft_sql_set sql_sets[FT_SET_COUNT]; /* the questions behind them, with a dataset */
+    ft_sql_set sql_sets[FT_SET_COUNT]; /* the questions of those that are predicted */
     ft_weights *weights;
 } ft_job;
 
@@ -47,6 +47,9 @@ ft_status ft_job_load_set(ft_job *job, ft_set set, ft_error *error);
 /* Downloads them if need be and checks their headers, which may correct the layout. Does nothing
  * for a model that starts from its config. */
 ft_status ft_job_open_weights(ft_job *job, ft_error *error);
+
+/* Whether outputs are generated for the set. */
+bool ft_job_predicts(const ft_job *job, ft_set set);
 
 const char *ft_job_model_name(const ft_job *job);
 double ft_job_dropout_rate(const ft_job *job);

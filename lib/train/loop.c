@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "train/describe.h"
+#include "train/evaluation.h"
 #include "train/learning_rate.h"
 #include "train/progress.h"
 
@@ -25,8 +26,20 @@ ft_status ft_loop_prepare(ft_loop *loop, ft_error *error) {
     return FT_OK;
 }
 
+void ft_loop_free(ft_loop *loop) {
+    ft_order_destroy(&loop->order);
+    ft_history_free(&loop->history);
+    ft_predictions_free(&loop->predictions);
+    json_object_put(loop->evaluation.metrics);
+    json_object_put(loop->prediction.metrics);
+}
+
+double ft_loop_epoch_at(const ft_loop *loop, int64_t step) {
+    return step > 0 ? (double)step / (double)loop->order.updates_per_epoch : 0;
+}
+
 double ft_loop_epoch(const ft_loop *loop) {
-    return loop->step > 0 ? (double)loop->step / (double)loop->order.updates_per_epoch : 0;
+    return ft_loop_epoch_at(loop, loop->step);
 }
 
 /* "1830 tokens/s  2:10 left"; empty before the first update is done. */
@@ -53,40 +66,6 @@ static void show_update_progress(void *context, double share) {
                   describe_pace(loop, steps_done).text);
     }
     ft_show_progress(loop->engine->job->log, steps_done / (double)loop->total_steps, line.text);
-}
-
-static void show_evaluation_progress(void *context, double share) {
-    const ft_loop *loop = context;
-    ft_show_progress(loop->engine->job->log, share, "evaluating");
-}
-
-ft_status ft_loop_evaluate(ft_loop *loop, ft_error *error) {
-    if (loop->evaluated && loop->evaluation.step == loop->step) {
-        return FT_OK;
-    }
-    const ft_job *job = loop->engine->job;
-    const ft_watcher watcher = {show_evaluation_progress, loop};
-    const double started = ft_now();
-    ft_outcome outcome;
-    FT_TRY(ft_engine_evaluate(loop->engine, &watcher, &outcome, error));
-    if (!isfinite(outcome.loss)) {
-        return FT_FAIL(error, FT_FAILED, "the evaluation loss is not finite at step %lld; %s",
-                       (long long)loop->step,
-                       loop->step == 0 ? "check the model's weights" : "lower learning_rate");
-    }
-    loop->evaluated = true;
-    loop->evaluation = (ft_history_entry){.kind = FT_LOGGED_EVALUATION,
-                                          .step = loop->step,
-                                          .epoch = ft_loop_epoch(loop),
-                                          .loss = outcome.loss,
-                                          .seconds = ft_now() - started,
-                                          .examples = (double)job->sets[FT_EVALUATION_SET].rows,
-                                          .steps = outcome.micro_batches};
-    if (loop->total_steps > 0) {
-        FT_INFO(job->log, "step %lld/%lld  eval_loss %.4f", (long long)loop->step,
-                (long long)loop->total_steps, outcome.loss);
-    }
-    return ft_history_add(&loop->history, &loop->evaluation, error);
 }
 
 static ft_status log_updates(ft_loop *loop, const ft_outcome *latest, double learning_rate,
@@ -155,6 +134,12 @@ ft_status ft_loop_run(ft_loop *loop, ft_error *error) {
         FT_TRY(ft_loop_evaluate(loop, error));
     }
     while (loop->step < loop->total_steps) {
+        if (ft_selection_gives_up(&loop->selection, job->config)) {
+            FT_INFO(job->log, "Stopping early: eval_%s has not gained for %d evaluation%s",
+                    ft_selection_metric(job->config), loop->selection.without_gain,
+                    ft_plural(loop->selection.without_gain));
+            break;
+        }
         FT_TRY(take_step(loop, error));
     }
     FT_TRY(ft_staging_wait(&loop->engine->staging, error));

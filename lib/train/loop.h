@@ -5,8 +5,10 @@
 #include "text/order.h"
 #include "train/engine.h"
 #include "train/history.h"
+#include "train/predictions.h"
+#include "train/selection.h"
 
-/* Start from {0} with `engine` set; free `order` and `history` at the end. */
+/* Start from {0} with `engine` set. */
 typedef struct {
     ft_engine *engine;
     ft_order order;
@@ -20,15 +22,18 @@ typedef struct {
     ft_history_entry summary;    /* once ft_loop_run is done */
     ft_history_entry evaluation; /* the latest, if `evaluated` */
     bool evaluated;
+    ft_predictions predictions; /* of that evaluation, on rank 0 */
+    ft_selection selection;
+    ft_history_entry prediction; /* of the test set, once it has metrics */
 } ft_loop;
 
 /* Fixes the order of the examples and the number of updates. */
 ft_status ft_loop_prepare(ft_loop *loop, ft_error *error);
 ft_status ft_loop_run(ft_loop *loop, ft_error *error);
+void ft_loop_free(ft_loop *loop);
 
-/* Unless the weights are those of the latest evaluation. */
-ft_status ft_loop_evaluate(ft_loop *loop, ft_error *error);
-
+/* The epochs that so many updates make. */
+double ft_loop_epoch_at(const ft_loop *loop, int64_t step);
 double ft_loop_epoch(const ft_loop *loop);
 
 #endif

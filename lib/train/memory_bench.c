@@ -97,7 +97,7 @@ static _Noreturn void run_child(ft_job job, shared_results *shared, ft_memory_tr
     job.config = &config;
     job.log = trial == shared->bench.trials ? job.log : NULL; /* warnings once */
     job.uses[FT_TRAINING_SET] = true;
-    job.uses[FT_EVALUATION_SET] = false;
+    job.uses[FT_EVALUATION_SET] = job.uses[FT_TEST_SET] = false;
 
     ft_engine engine = {0};
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -52,7 +52,7 @@ ft_status ft_prepare_output_folder(const ft_config *config, size_t bytes, ft_err
     return FT_OK;
 }
 
-ft_status ft_save_model(ft_engine *engine, ft_error *error) {
+static ft_status write_model(ft_engine *engine, ft_error *error) {
     const ft_job *job = engine->job;
     const char *folder = job->config->output_dir;
     ft_path weights;
@@ -62,6 +62,15 @@ ft_status ft_save_model(ft_engine *engine, ft_error *error) {
     FT_TRY(
         ft_architecture_write(&job->layout.architecture, job->config_location.text, folder, error));
     return ft_tokenizer_save(job->tokenizer, folder, error);
+}
+
+ft_status ft_save_model(ft_engine *engine, ft_error *error) {
+    const ft_job *job = engine->job;
+    FT_TRY(ft_group_report(job->group, FT_SAVING, error));
+    if (ft_job_writes(job)) {
+        FT_TRY(write_model(engine, error));
+    }
+    return ft_group_barrier(job->group, error);
 }
 
 ft_status ft_save_json(const ft_config *config, const char *name, json_object *value,

@@ -10,7 +10,8 @@ ft_status ft_check_output_folder(const ft_config *config, ft_error *error);
 /* Creates the folder, and finds out now if `bytes` cannot be written there later. */
 ft_status ft_prepare_output_folder(const ft_config *config, size_t bytes, ft_error *error);
 
-/* Weights, config and tokenizer, for from_pretrained. */
+/* Weights, config and tokenizer, for from_pretrained. Call it on all ranks: the others wait for
+ * the one that writes, so that nothing they do can cut it short. */
 ft_status ft_save_model(ft_engine *engine, ft_error *error);
 
 ft_status ft_output_path(const ft_config *config, const char *name, ft_path *path, ft_error *error);

@@ -21,11 +21,20 @@ static void add_evaluation_fields(const ft_loop *loop, json_object *object) {
     ft_json_set_integer(object, "eval_samples", (int64_t)loop->evaluation.examples);
 }
 
+static void add_prediction_fields(const ft_loop *loop, json_object *object) {
+    ft_history_entry_fields(&loop->prediction, object);
+    ft_json_set_integer(object, "predict_samples", (int64_t)loop->prediction.examples);
+}
+
 /* Only fields that transformers' TrainerState has: it refuses others. */
 static void add_state_fields(const ft_loop *loop, json_object *object) {
     const ft_config *config = loop->engine->job->config;
-    json_object_object_add(object, "best_metric", NULL);
-    json_object_object_add(object, "best_model_checkpoint", NULL);
+    const bool has_best = loop->selection.best_step > 0;
+    ft_json_set_number(object, "best_metric", has_best ? loop->selection.best_value : NAN);
+    ft_json_child(object, "best_model_checkpoint",
+                  has_best && config->load_best_model_at_end
+                      ? json_object_new_string(config->output_dir)
+                      : NULL);
     ft_json_set_number(object, "epoch", ft_loop_epoch(loop));
     ft_json_set_integer(object, "global_step", loop->step);
     ft_json_set_integer(object, "max_steps", loop->total_steps);
@@ -75,6 +84,9 @@ static ft_status write_files(const ft_loop *loop, json_object *all, ft_error *er
     if (loop->evaluated) {
         FT_TRY(write_part(loop, "eval_results.json", add_evaluation_fields, all, error));
     }
+    if (loop->prediction.metrics != NULL) {
+        FT_TRY(write_part(loop, "predict_results.json", add_prediction_fields, all, error));
+    }
     /* An evaluation alone leaves the record of the training that made the model. */
     return loop->step > 0 ? ft_save_json(loop->engine->job->config, "all_results.json", all, error)
                           : FT_OK;
@@ -88,6 +100,7 @@ ft_status ft_write_results(const ft_loop *loop, FILE *out, ft_error *error) {
     const ft_status status = write_files(loop, all, error);
     if (status == FT_OK && out != NULL) {
         ft_json_print(all, out);
+        fflush(out); /* ahead of what the log says next */
     }
     json_object_put(all);
     return status;

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "dist/probe.h"
 #include "train/describe.h"
+#include "train/evaluation.h"
 
 typedef struct {
     const char *key, *label;
@@ -188,6 +189,8 @@ static ft_status load_available_data(ft_job *job, ft_error *error) {
 static ft_status show(ft_job *job, ft_hardware *hardware, ft_fitting *fitting, ft_format format,
                       FILE *out, ft_error *error) {
     FT_TRY(load_available_data(job, error));
+    FT_TRY(ft_check_evaluation(job, error));
+    FT_TRY(ft_plan_predictions(job, error));
     FT_TRY(ft_hardware_describe(hardware, job->config, job->log, error));
     FT_TRY(ft_fitting_estimate(fitting, job, hardware, error));
     report self;

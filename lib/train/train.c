@@ -5,6 +5,7 @@
 #include "dist/ranks.h"
 #include "train/agreement.h"
 #include "train/describe.h"
+#include "train/evaluation.h"
 #include "train/output.h"
 #include "train/results.h"
 
@@ -60,25 +61,27 @@ static ft_status set_up(ft_loop *loop, ft_job *job, ft_error *error) {
         }
     }
     FT_TRY(ft_agree_on_inputs(job, error));
+    FT_TRY(ft_check_evaluation(job, error));
+    FT_TRY(ft_plan_predictions(job, error));
     FT_TRY(ft_engine_open(loop->engine, job, error));
     if (training) {
         FT_TRY(ft_loop_prepare(loop, error));
     }
     FT_TRY(ft_job_open_weights(job, error));
     if (ft_job_writes(job)) {
-        const size_t saved_bytes = training ? (size_t)job->layout.elements * sizeof(float) : 0;
+        /* A better model is written beside the one that it replaces. */
+        const size_t copies = job->config->load_best_model_at_end ? 2 : 1;
+        const size_t saved_bytes =
+            training ? copies * (size_t)job->layout.elements * sizeof(float) : 0;
         FT_TRY(ft_prepare_output_folder(job->config, saved_bytes, error));
     }
     return ft_engine_start(loop->engine, error);
 }
 
-/* The other ranks wait here, so that nothing they do can cut a save short. */
-static ft_status save(ft_loop *loop, bool with_model, FILE *out, ft_error *error) {
+/* The other ranks wait here, so that nothing they do can cut the writing short. */
+static ft_status save_results(ft_loop *loop, FILE *out, ft_error *error) {
     const ft_job *job = loop->engine->job;
     FT_TRY(ft_group_report(job->group, FT_SAVING, error));
-    if (with_model && ft_job_writes(job)) {
-        FT_TRY(ft_save_model(loop->engine, error));
-    }
     FT_TRY(ft_engine_measure_peak(loop->engine, error));
     if (ft_job_writes(job)) {
         FT_TRY(ft_write_results(loop, out, error));
@@ -86,21 +89,38 @@ static ft_status save(ft_loop *loop, bool with_model, FILE *out, ft_error *error
     return ft_group_barrier(job->group, error);
 }
 
+/* A model is saved before the last evaluation, so that no failure there can cost the training. */
+static ft_status train(ft_loop *loop, ft_error *error) {
+    const ft_job *job = loop->engine->job;
+    FT_TRY(ft_loop_run(loop, error));
+    const bool holds_best = job->config->load_best_model_at_end && loop->selection.best_step > 0;
+    if (!holds_best) {
+        FT_TRY(ft_save_model(loop->engine, error));
+    }
+    FT_TRY(save_results(loop, NULL, error));
+    FT_INFO(job->log, "%s %s after %s; peak memory %s",
+            holds_best ? "The best model is in" : "Saved the model to", job->config->output_dir,
+            ft_duration_label(loop->summary.seconds).text,
+            ft_bytes_label(loop->engine->peak_bytes).text);
+    return FT_OK;
+}
+
 static ft_status work(ft_loop *loop, FILE *out, ft_error *error) {
     const ft_job *job = loop->engine->job;
     announce(loop);
     if (job->uses[FT_TRAINING_SET]) {
-        FT_TRY(ft_loop_run(loop, error));
-        /* Before the last evaluation, so that no failure there can cost the training. */
-        FT_TRY(save(loop, true, NULL, error));
-        FT_INFO(job->log, "Saved the model to %s after %s; peak memory %s", job->config->output_dir,
-                ft_duration_label(loop->summary.seconds).text,
-                ft_bytes_label(loop->engine->peak_bytes).text);
+        FT_TRY(train(loop, error));
     }
     if (job->uses[FT_EVALUATION_SET]) {
         FT_TRY(ft_loop_evaluate(loop, error));
+        FT_TRY(ft_loop_restore_best(loop, error));
     }
-    return save(loop, false, out, error);
+    if (job->uses[FT_TEST_SET]) {
+        FT_TRY(ft_loop_predict(loop, error));
+    }
+    FT_TRY(save_results(loop, out, error));
+    ft_predictions_show(&loop->predictions);
+    return FT_OK;
 }
 
 static ft_status run(ft_loop *loop, ft_job *job, const ft_config *config, ft_group *group,
@@ -121,8 +141,7 @@ static ft_status run_rank(const ft_config *config, ft_group *group, FILE *out, c
     ft_loop loop = {.engine = &engine};
     const ft_status status =
         ft_group_end(group, run(&loop, &job, config, group, out, log, error), error);
-    ft_history_free(&loop.history);
-    ft_order_destroy(&loop.order);
+    ft_loop_free(&loop);
     ft_engine_close(&engine);
     ft_job_close(&job);
     return status;

@@ -263,7 +263,7 @@ static void a_key_that_does_nothing_gets_one_warning(void) {
         {"'adam_eps': 1e-6", "\"adam_eps\" is ignored; the nearest known key is adam_epsilon"},
         {"'Learning Rate': 1", "nearest known key is learning_rate"},
         {"'report_to': ['wandb']", "report_to has no effect"},
-        {"'save_steps': 64", "save_steps has no effect: only the final model is saved"},
+        {"'save_steps': 64", "save_steps has no effect: one model is saved"},
         {"'hub_token': 'secret'", "hub_token has no effect"},
         {"'adafactor': true, 'adam_epsilon': 1e-6, 'adam_beta1': 0.9",
          "adam_epsilon has no effect"},

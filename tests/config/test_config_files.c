@@ -144,20 +144,17 @@ static void the_sample_configs_load_in_silence(void) {
     expect_all_accepted(&pattern, "", true);
 }
 
-static void other_trainers_configs_load_without_their_unsupported_keys(void) {
+/* RASAT has a schema serialization of its own. */
+static void other_trainers_configs_load(void) {
     ft_path folder, pattern;
     ft_error error;
     if (test_data_path("user-configs", &folder)) {
         REQUIRE_OK(ft_path_format(&pattern, &error, "%s/*.json", folder.text), error);
-        expect_all_accepted(&pattern,
-                            "--predict_with_generate off --do_predict off --load_best_model_at_end "
-                            "off --schema_serialization_type peteshaw",
-                            false);
+        expect_all_accepted(&pattern, "--schema_serialization_type peteshaw", false);
     }
 }
 
 TEST_MAIN(TEST(every_encoding_gives_the_same_text), TEST(near_json_gets_its_remedy),
           TEST(keys_in_strings_and_other_objects_are_not_repeats),
           TEST(damaged_files_are_read_or_refused), TEST(a_written_config_reads_back),
-          TEST(the_sample_configs_load_in_silence),
-          TEST(other_trainers_configs_load_without_their_unsupported_keys))
+          TEST(the_sample_configs_load_in_silence), TEST(other_trainers_configs_load))
