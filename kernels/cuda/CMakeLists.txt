@@ -7,7 +7,7 @@ if(NOT FT_HAVE_CUDA)
 endif()
 
 add_library(ft_seq2seq_cuda MODULE
-  backend.c device.c matmul.c matmul_plan.c nvml.c open.c
+  backend.c collectives.c device.c matmul.c matmul_plan.c nccl_library.c nvml.c open.c survey.c
   adafactor.cu adamw.cu attention/attention.cu cached_attention.cu cross_entropy.cu elementwise.cu
   norm.cu sums.cu top_tokens.cu)
 target_link_libraries(ft_seq2seq_cuda PRIVATE

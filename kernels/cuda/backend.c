@@ -1,10 +1,12 @@
 /* The backend's table, and the entries that are little more than a call to the CUDA runtime. */
 #include <nvtx3/nvToolsExt.h>
 
+#include "cuda/collectives.h"
 #include "cuda/matmul.h"
 #include "cuda/nvml.h"
 #include "cuda/open.h"
 #include "cuda/operations.h"
+#include "cuda/survey.h"
 
 static const char *failure(ft_device *device) {
     return device->failure[0] == '\0' ? NULL : device->failure;
@@ -54,10 +56,7 @@ static void release_with(ft_device *device, cudaError_t (*releaser)(void *), voi
     if (block == NULL) {
         return;
     }
-    cudaSetDevice(device->ordinal);
-    for (int i = 0; i < FT_STREAM_COUNT; i++) {
-        ft_cuda_check(device, cudaStreamSynchronize(device->streams[i]), "queued work");
-    }
+    ft_cuda_drain(device);
     ft_cuda_check(device, releaser(block), "releasing memory");
 }
 
@@ -136,12 +135,6 @@ static void await_event(ft_device *device, ft_stream stream, ft_event *event) {
     }
 }
 
-static void synchronize(ft_device *device, ft_stream stream) {
-    if (ft_cuda_enter(device)) {
-        ft_cuda_check(device, cudaStreamSynchronize(device->streams[stream]), "queued work");
-    }
-}
-
 static void begin_phase(ft_device *device, const char *name) {
     (void)device;
     nvtxRangePushA(name);
@@ -155,6 +148,8 @@ static void end_phase(ft_device *device) {
 const ft_backend *ft_cuda_backend(void) {
     static const ft_backend backend = {
         .version = FT_BACKEND_VERSION,
+        .count_devices = ft_cuda_count_devices,
+        .describe = ft_cuda_describe,
         .open = ft_cuda_open,
         .close = ft_cuda_close,
         .failure = failure,
@@ -171,7 +166,10 @@ const ft_backend *ft_cuda_backend(void) {
         .destroy_event = destroy_event,
         .record_event = record_event,
         .await_event = await_event,
-        .synchronize = synchronize,
+        .synchronize = ft_cuda_await_stream,
+        .connect = ft_cuda_connect,
+        .disconnect = ft_cuda_disconnect,
+        .all_reduce = ft_cuda_all_reduce,
         .begin_phase = begin_phase,
         .end_phase = end_phase,
         .matmul = ft_cuda_matmul,

@@ -18,6 +18,7 @@ struct ft_device {
     void *scratch;
     size_t scratch_bytes;
     struct ft_blas *blas;
+    struct ft_communicator *communicator; /* NULL unless connected to other ranks */
     struct ft_nvml *nvml;       /* NULL where the driver's monitoring library is not to be had */
     size_t free_before_context; /* device memory that was free before this process took any */
     size_t peak_used_bytes;

@@ -2,7 +2,6 @@
  * stable ABI that we use are declared here. Its calls return 0 on success. */
 #include "cuda/nvml.h"
 
-#include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "cuda/symbols.h"
 
 enum { MAX_PROCESSES = 256 };
 #define UNKNOWN_BYTES ULLONG_MAX
@@ -44,20 +44,15 @@ struct ft_nvml {
     unsigned own_pid;     /* as the driver numbers it; 0 if unknown */
 };
 
-static bool bind_symbol(void *library, const char *name, void *function) {
-    void *address = dlsym(library, name);
-    memcpy(function, &address, sizeof address);
-    return address != NULL;
-}
-
 static bool load_library(ft_nvml *nvml) {
     void *library = nvml->library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
-    return library != NULL && bind_symbol(library, "nvmlInit_v2", &nvml->start) &&
-           bind_symbol(library, "nvmlShutdown", &nvml->stop) &&
-           bind_symbol(library, "nvmlDeviceGetHandleByPciBusId_v2", &nvml->find_gpu) &&
-           bind_symbol(library, "nvmlDeviceGetMemoryInfo", &nvml->get_memory) &&
-           bind_symbol(library, "nvmlDeviceGetComputeRunningProcesses_v3", &nvml->get_processes) &&
-           bind_symbol(library, "nvmlSystemGetProcessName", &nvml->get_process_name);
+    return library != NULL && ft_bind_symbol(library, "nvmlInit_v2", &nvml->start) &&
+           ft_bind_symbol(library, "nvmlShutdown", &nvml->stop) &&
+           ft_bind_symbol(library, "nvmlDeviceGetHandleByPciBusId_v2", &nvml->find_gpu) &&
+           ft_bind_symbol(library, "nvmlDeviceGetMemoryInfo", &nvml->get_memory) &&
+           ft_bind_symbol(library, "nvmlDeviceGetComputeRunningProcesses_v3",
+                          &nvml->get_processes) &&
+           ft_bind_symbol(library, "nvmlSystemGetProcessName", &nvml->get_process_name);
 }
 
 static void list_processes(const ft_nvml *nvml, process_list *list) {

@@ -4,8 +4,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
+#include "cuda/collectives.h"
 #include "cuda/matmul.h"
 #include "cuda/nvml.h"
 #include "cuda/operations.h"
@@ -38,8 +40,7 @@ static ft_open_result explain_no_gpus(cudaError_t status, char *message, size_t 
     return FT_DEVICE_UNUSABLE;
 }
 
-/* Creates no context, on this GPU or any other. */
-static ft_open_result find_gpu(int ordinal, ft_device_info *info, char *message, size_t size) {
+ft_open_result ft_cuda_find_gpu(int ordinal, ft_device_info *info, char *message, size_t size) {
     int count = 0;
     cudaError_t status = cudaGetDeviceCount(&count);
     if (status != cudaSuccess || count == 0) {
@@ -47,8 +48,9 @@ static ft_open_result find_gpu(int ordinal, ft_device_info *info, char *message,
     }
     if (ordinal < 0 || ordinal >= count) {
         ft_append(message, size,
-                  "there is no GPU %d among the %d visible; check CUDA_VISIBLE_DEVICES", ordinal,
-                  count);
+                  "there is no GPU %d among the %d visible; start no more ranks on a host than it "
+                  "has GPUs, and check CUDA_VISIBLE_DEVICES",
+                  ordinal, count);
         return FT_DEVICE_UNUSABLE;
     }
     struct cudaDeviceProp properties;
@@ -57,6 +59,7 @@ static ft_open_result find_gpu(int ordinal, ft_device_info *info, char *message,
         return explain_no_gpus(status, message, size);
     }
     info->traits = ft_cuda_traits(properties.major * 10 + properties.minor);
+    memcpy(info->uuid, properties.uuid.bytes, sizeof info->uuid);
     snprintf(info->name, sizeof info->name, "%.100s (sm_%d)", properties.name, info->traits.arch);
     if (info->traits.arch < OLDEST_ARCH) {
         ft_append(message, size,
@@ -174,7 +177,7 @@ ft_open_result ft_cuda_open(const ft_device_options *options, ft_device **device
                             ft_device_info *info, char *message, size_t message_size) {
     *device = NULL;
     message[0] = '\0';
-    ft_open_result found = find_gpu(options->ordinal, info, message, message_size);
+    ft_open_result found = ft_cuda_find_gpu(options->ordinal, info, message, message_size);
     if (found != FT_DEVICE_OPEN) {
         return found;
     }
@@ -198,12 +201,7 @@ void ft_cuda_close(ft_device *device) {
     if (device == NULL) {
         return;
     }
-    for (int i = 0; i < FT_STREAM_COUNT; i++) {
-        if (device->streams[i] != NULL) {
-            cudaSetDevice(device->ordinal);
-            cudaStreamSynchronize(device->streams[i]);
-        }
-    }
+    ft_cuda_drain(device);
     ft_cuda_close_blas(device);
     for (int i = 0; i < FT_STREAM_COUNT; i++) {
         if (device->streams[i] != NULL) {

@@ -3,13 +3,36 @@ find_package(Threads REQUIRED)
 add_library(test_jobs STATIC jobs.c)
 target_link_libraries(test_jobs PUBLIC test_program)
 
+add_library(test_rank_main STATIC rank_main.c)
+target_include_directories(test_rank_main PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(test_rank_main PUBLIC ft_dist)
+
 add_executable(scripted_rank scripted_rank.c)
-target_link_libraries(scripted_rank PRIVATE ft_dist)
+target_link_libraries(scripted_rank PRIVATE test_rank_main)
 
 ft_add_test(placement LIBRARIES ft_dist)
 ft_add_test(hands LIBRARIES test_shapes)
 ft_add_test(overlap LIBRARIES test_shapes)
 ft_add_test(ranks LIBRARIES test_jobs)
-ft_add_test(refusals LIBRARIES test_jobs)
+ft_add_test(refusals LIBRARIES test_jobs ft_dist)
 ft_add_test(failures SOURCES ../weights/mock_hub.c LIBRARIES test_jobs Threads::Threads)
 add_dependencies(test_failures scripted_rank)
+
+if(NOT TARGET gpusim OR NOT TARGET ft_seq2seq_cuda)
+  return()
+endif()
+
+add_executable(dry_update dry_update.c)
+target_link_libraries(dry_update PRIVATE test_shapes test_rank_main)
+
+list(GET FT_CUDA_ARCHITECTURES -1 newest_arch)
+ft_add_test(gpus SOURCES trace.c LIBRARIES test_jobs)
+target_compile_definitions(test_gpus PRIVATE FT_SIMULATED_ARCH="sm_${newest_arch}")
+add_dependencies(test_gpus dry_update ft_seq2seq_cuda gpusim)
+
+find_path(FT_NCCL_HEADERS nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(FT_NCCL_HEADERS)
+  ft_add_test(nccl_abi LIBRARIES CUDA::toolkit)
+  target_include_directories(test_nccl_abi PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+  target_include_directories(test_nccl_abi SYSTEM PRIVATE ${FT_NCCL_HEADERS})
+endif()

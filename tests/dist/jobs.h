@@ -47,6 +47,9 @@ pid_t worker_of(const job *self, int rank);
 int listen_on_loopback(int *port);
 int free_port(void);
 
+/* For --config-name. */
+ft_path t5_small_config(void);
+
 int count_occurrences(const char *text, const char *part);
 
 #endif

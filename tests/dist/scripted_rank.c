@@ -4,12 +4,10 @@
  *
  * The last rank follows the script, while the others wait for it in an all-reduce. */
 #include <poll.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/units.h"
-#include "dist/ranks.h"
+#include "dist/rank_main.h"
 
 #define SLOW_SECONDS 3.0
 
@@ -70,34 +68,8 @@ static ft_status work(const ft_config *config, ft_group *group, FILE *out, const
     return status;
 }
 
-static void report_failure(ft_status status, const ft_error *error) {
-    if (!ft_tell_launcher(status, error)) {
-        fprintf(stderr, "error: %s\n", error->message);
-    }
-}
-
-static void last_resort(ft_status status, const ft_error *error) {
-    fputs("the last resort\n", stderr);
-    report_failure(status, error);
-    _exit((int)status);
-}
-
-static ft_status run(ft_config *config, int argc, char **argv, ft_error *error) {
-    FT_TRY(ft_config_set(config, "config_name", "none", error));
-    FT_TRY(ft_config_apply_flags(config, argc - 2, argv + 2, error));
-    FT_TRY(ft_config_finish(config, NULL, error));
-    return ft_run_ranks(work, config, &(ft_process){argv, last_resort}, stdout, NULL, error);
-}
-
 int main(int argc, char **argv) {
-    ft_error error;
-    ft_config *config = NULL;
-    FT_ASSERT(argc >= 2 && ft_config_create(&config, &error) == FT_OK);
+    FT_ASSERT(argc >= 2);
     script = argv[1];
-    const ft_status status = run(config, argc, argv, &error);
-    if (status != FT_OK) {
-        report_failure(status, &error);
-    }
-    ft_config_free(config);
-    return (int)status;
+    return rank_main(work, argc - 2, argv);
 }
