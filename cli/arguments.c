@@ -112,7 +112,7 @@ ft_status read_arguments(const command *chosen, int count, char **arguments, ft_
     if (files > 0 && chosen->takes_model) {
         FT_TRY(ft_config_set(config, "model_name_or_path", arguments[0], error));
     } else if (files > 0) {
-        FT_TRY(ft_config_load(config, arguments[0], log, error));
+        FT_TRY(ft_config_load(config, ft_config_file_to_load(arguments[0]), log, error));
     }
     return ft_config_finish(config, log, error);
 }

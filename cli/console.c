@@ -55,3 +55,7 @@ void console_make_plain(console *self) {
     console_clear(self);
     self->log.columns = 0;
 }
+
+void console_report_error(const char *message) {
+    fprintf(stderr, "%serror: %s\n", terminal_columns() > 0 ? ERASE_LINE : "", message);
+}

@@ -22,4 +22,7 @@ void console_make_plain(console *self);
 /* Removes the progress line. */
 void console_clear(console *self);
 
+/* Takes the place of a progress line, even of one that a worker has left behind. */
+void console_report_error(const char *message);
+
 #endif

@@ -133,7 +133,7 @@ static void exit_on_signal(int number) {
 
 static void report_failure(ft_status status, const ft_error *error) {
     if (!ft_tell_launcher(status, error)) {
-        fprintf(stderr, "error: %s\n", error->message);
+        console_report_error(error->message);
     }
 }
 

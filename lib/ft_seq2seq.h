@@ -75,6 +75,10 @@ typedef struct {
 /* Whether another process of the job reads the same settings, and warns about them. */
 bool ft_repeats_another_process(void);
 
+/* `path`, unless that is a pipe which the command that has started this process has emptied: then
+ * a file with the settings that it found there. */
+const char *ft_config_file_to_load(const char *path);
+
 /* In a process that a command has started: hands its failure over, so that the command reports one
  * for all. False in any other process. */
 bool ft_tell_launcher(ft_status status, const ft_error *error);

@@ -1,6 +1,5 @@
 /* The main thread's side of a group. */
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -10,7 +9,6 @@
 #include "dist/group_state.h"
 #include "dist/rendezvous.h"
 
-#define DEFAULT_RANK_TIMEOUT 60.0
 /* A rank's failure may only be the echo of another's, a connection that closed under it. Within
  * this time it hears of the cause. It also lets rank 0 be the one to report what all ranks find. */
 #define ECHO_SECONDS 0.3
@@ -40,9 +38,7 @@ static ft_group *create_group(const ft_config *config, ft_last_resort *last_reso
         return NULL;
     }
     group->stall_timeout = config->ddp_timeout;
-    group->rank_timeout = config->rank_timeout > 0
-                              ? config->rank_timeout
-                              : fmin(DEFAULT_RANK_TIMEOUT, config->ddp_timeout);
+    group->rank_timeout = ft_rank_timeout(config);
     group->last_resort = last_resort;
     group->doorbell = -1;
     pthread_getcpuclockid(pthread_self(), &group->main_thread_clock);

@@ -7,17 +7,21 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/units.h"
+#include "base/files.h"
 #include "dist/probe.h"
 #include "dist/roster.h"
 
 #define VERDICT_PIPE "FT_VERDICT_FD"
+#define SETTINGS_FILE "FT_SETTINGS_FILE"
 /* From the first worker's failure until the rest are killed; longer than their own last resort. */
 #define GRACE_SECONDS 3.0
+/* From then until we stop waiting for one that a driver or a file server does not let die. */
+#define BURIAL_SECONDS 10.0
 
 _Static_assert(sizeof(ft_verdict) <= PIPE_BUF, "the verdicts of two workers must not interleave");
 
@@ -29,21 +33,33 @@ bool ft_tell_launcher(ft_status status, const ft_error *error) {
            write((int)strtol(pipe, NULL, 10), &verdict, sizeof verdict) == sizeof verdict;
 }
 
+const char *ft_config_file_to_load(const char *path) {
+    const char *copy = getenv(SETTINGS_FILE);
+    return copy != NULL && !ft_is_file(path) ? copy : path;
+}
+
+typedef struct {
+    pid_t pid; /* 0 once ended */
+    bool is_stopped;
+    double stopped_at;
+} worker;
+
 typedef struct {
     const ft_config *config;
     char *const *arguments;
-    int workers, first_rank;
+    int count, first_rank;
     char job[24]; /* empty across nodes, whose launchers have no secret in common */
     int verdicts[2];
     sigset_t awaited, original_mask;
 
-    pid_t pids[FT_MAX_RANKS]; /* 0 once ended */
+    worker workers[FT_MAX_RANKS];
     int running;
+    ft_stopwatch clock;
     int signal_number; /* the first that we were sent */
     bool is_killing;
-    double failed_at;   /* 0 until a worker fails */
-    ft_verdict death;   /* what we can tell of the failure ourselves */
-    bool was_signalled; /* whether that is a signal */
+    double failed_at;
+    ft_verdict failure;  /* as far as we can tell ourselves; FT_OK until a worker fails */
+    bool died_of_signal; /* only we know which, so this outranks what the other workers say */
 } launcher;
 
 /* ---- Starting ------------------------------------------------------------------------------ */
@@ -54,13 +70,24 @@ static bool set_number(const char *name, int number) {
     return setenv(name, text, 1) == 0;
 }
 
+/* In a file without a name, which stays open in the worker. */
+static bool pass_settings(const ft_config *config) {
+    json_object *settings = NULL;
+    const int file = memfd_create("settings", 0);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    return ft_config_to_json(config, &settings, &(ft_error){""}) == FT_OK &&
+           dprintf(file, "%s", json_object_to_json_string(settings)) > 0 &&
+           setenv(SETTINGS_FILE, path, 1) == 0;
+}
+
 /* Runs in the child, and returns only if it fails. */
 static void become_worker(const launcher *self, int local_rank) {
     if (set_number("FT_RANK", self->first_rank + local_rank) &&
-        set_number("FT_WORLD_SIZE", self->workers * self->config->nnodes) &&
-        set_number("FT_LOCAL_RANK", local_rank) &&
-        set_number("FT_LOCAL_WORLD_SIZE", self->workers) && setenv("FT_JOB", self->job, 1) == 0 &&
-        set_number(VERDICT_PIPE, self->verdicts[1]) && fcntl(self->verdicts[1], F_SETFD, 0) == 0 &&
+        set_number("FT_WORLD_SIZE", self->count * self->config->nnodes) &&
+        set_number("FT_LOCAL_RANK", local_rank) && set_number("FT_LOCAL_WORLD_SIZE", self->count) &&
+        setenv("FT_JOB", self->job, 1) == 0 && set_number(VERDICT_PIPE, self->verdicts[1]) &&
+        fcntl(self->verdicts[1], F_SETFD, 0) == 0 && pass_settings(self->config) &&
         sigprocmask(SIG_SETMASK, &self->original_mask, NULL) == 0) {
         /* By its real name if it still has it, which is the name that ps and top then show. */
         char program[PATH_MAX] = "";
@@ -76,7 +103,7 @@ static void become_worker(const launcher *self, int local_rank) {
 }
 
 static ft_status start_workers(launcher *self, ft_error *error) {
-    for (int i = 0; i < self->workers; i++) {
+    for (int i = 0; i < self->count; i++) {
         const pid_t child = ft_fork_dependent();
         if (child == 0) {
             become_worker(self, i);
@@ -87,7 +114,7 @@ static ft_status start_workers(launcher *self, ft_error *error) {
                            "cannot start rank %d: %s; lower nproc_per_node, or raise `ulimit -u`",
                            self->first_rank + i, strerror(errno));
         }
-        self->pids[i] = child;
+        self->workers[i].pid = child;
         self->running++;
     }
     return FT_OK;
@@ -96,9 +123,9 @@ static ft_status start_workers(launcher *self, ft_error *error) {
 /* ---- Supervising --------------------------------------------------------------------------- */
 
 static void signal_workers(const launcher *self, int signal_number) {
-    for (int i = 0; i < self->workers; i++) {
-        if (self->pids[i] != 0) {
-            kill(self->pids[i], signal_number);
+    for (int i = 0; i < self->count; i++) {
+        if (self->workers[i].pid != 0) {
+            kill(self->workers[i].pid, signal_number);
         }
     }
 }
@@ -108,80 +135,96 @@ static void kill_workers(launcher *self) {
     signal_workers(self, SIGKILL);
 }
 
-static void explain_death(launcher *self, int worker, int ending) {
-    ft_member member = {.pid = self->pids[worker]};
+static void blame(launcher *self, int index, const char *what) {
+    ft_member member = {.pid = self->workers[index].pid};
     gethostname(member.host, sizeof member.host - 1);
-    const ft_rank_name name = ft_name_member(&member, self->first_rank + worker);
-    ft_error *error = &self->death.error;
-    self->death.status = FT_FAILED;
-    if (WIFEXITED(ending)) {
-        ft_error_set(error, "%s has died with status %d; see the output above", name.text,
-                     WEXITSTATUS(ending));
-        return;
+    if (self->failure.status == FT_OK) {
+        self->failed_at = self->clock.seconds;
     }
-    ft_error_set(error, "%s has died of signal %d (%s); %s", name.text, WTERMSIG(ending),
+    self->failure.status = FT_FAIL(&self->failure.error, FT_FAILED, "%s %s",
+                                   ft_name_member(&member, self->first_rank + index).text, what);
+}
+
+static void note_ending(launcher *self, int index, int ending) {
+    char what[256];
+    if (WIFSIGNALED(ending) && !self->is_killing && !self->died_of_signal) {
+        snprintf(what, sizeof what, "has died of signal %d (%s); %s", WTERMSIG(ending),
                  strsignal(WTERMSIG(ending)),
                  WTERMSIG(ending) == SIGKILL
                      ? "if `dmesg` shows that the kernel sent it for lack of memory, lower "
                        "nproc_per_node or free some"
                      : "unless somebody sent it, this is a fault in ft-seq2seq or in a library");
-}
-
-static void note_ending(launcher *self, int worker, int ending) {
-    if (ending != 0 && self->failed_at == 0) {
-        self->failed_at = ft_now();
+        blame(self, index, what);
+        self->died_of_signal = true;
+    } else if (WIFEXITED(ending) && ending != 0 && self->failure.status == FT_OK) {
+        snprintf(what, sizeof what, "has died with status %d; see the output above",
+                 WEXITSTATUS(ending));
+        blame(self, index, what);
     }
-    /* Only we know which signal it was, so this outranks what the other workers have to say. */
-    const bool is_news = WIFSIGNALED(ending) ? !self->is_killing : ending != 0;
-    if (is_news && (self->death.status == FT_OK || (WIFSIGNALED(ending) && !self->was_signalled))) {
-        explain_death(self, worker, ending);
-        self->was_signalled = WIFSIGNALED(ending);
-    }
-    self->pids[worker] = 0;
+    self->workers[index].pid = 0;
     self->running--;
 }
 
-static void reap_workers(launcher *self) {
-    for (int i = 0; i < self->workers; i++) {
-        int ending = 0;
-        if (self->pids[i] != 0 && waitpid(self->pids[i], &ending, WNOHANG) > 0) {
-            note_ending(self, i, ending);
+/* The other ranks give up on a stopped worker, but there may be none on this node to tell us. */
+static void check_worker(launcher *self, int index) {
+    worker *each = &self->workers[index];
+    int change = 0;
+    if (waitpid(each->pid, &change, WNOHANG | WUNTRACED | WCONTINUED) <= 0) {
+        if (each->is_stopped && self->failure.status == FT_OK &&
+            self->clock.seconds - each->stopped_at > ft_rank_timeout(self->config)) {
+            blame(self, index, "has been stopped for too long; raise rank_timeout to pause a rank");
         }
+    } else if (WIFSTOPPED(change) || WIFCONTINUED(change)) {
+        each->is_stopped = WIFSTOPPED(change);
+        each->stopped_at = self->clock.seconds;
+    } else {
+        note_ending(self, index, change);
     }
 }
 
+static void await_signal(launcher *self) {
+    const struct timespec tick = {.tv_nsec = FT_POLL_MILLISECONDS * 1000000L};
+    siginfo_t received;
+    if (sigtimedwait(&self->awaited, &received, &tick) < 0 || received.si_signo == SIGCHLD) {
+        return;
+    }
+    self->signal_number = self->signal_number != 0 ? self->signal_number : received.si_signo;
+    /* Ctrl-C at a terminal has reached the workers already. */
+    if (received.si_signo != SIGINT || received.si_code != SI_KERNEL) {
+        signal_workers(self, received.si_signo);
+    }
+    signal_workers(self, SIGCONT);
+}
+
 static void supervise(launcher *self) {
-    const struct timespec tick = {.tv_nsec = 100000000};
-    for (reap_workers(self); self->running > 0; reap_workers(self)) {
-        if (self->failed_at > 0 && ft_now() - self->failed_at > GRACE_SECONDS) {
+    double since_failure = 0;
+    while (self->running > 0 && since_failure < GRACE_SECONDS + BURIAL_SECONDS) {
+        await_signal(self);
+        const double now = ft_read_stopwatch(&self->clock);
+        for (int i = 0; i < self->count; i++) {
+            if (self->workers[i].pid != 0) {
+                check_worker(self, i);
+            }
+        }
+        since_failure = self->failure.status != FT_OK ? now - self->failed_at : 0;
+        if (since_failure > GRACE_SECONDS) {
             kill_workers(self);
         }
-        siginfo_t received;
-        if (sigtimedwait(&self->awaited, &received, &tick) < 0 || received.si_signo == SIGCHLD) {
-            continue;
-        }
-        self->signal_number = self->signal_number != 0 ? self->signal_number : received.si_signo;
-        /* Ctrl-C at a terminal has reached the workers already. */
-        if (received.si_signo != SIGINT || received.si_code != SI_KERNEL) {
-            signal_workers(self, received.si_signo);
-        }
-        signal_workers(self, SIGCONT);
     }
 }
 
 static ft_status explain_outcome(const launcher *self, ft_error *error) {
-    ft_verdict verdict = self->death;
-    if (self->failed_at > 0 && self->signal_number != 0) {
+    if (self->failure.status != FT_OK && self->signal_number != 0) {
         raise(self->signal_number); /* pending until the mask is restored */
         return FT_FAIL(error, FT_FAILED, "stopped by signal %d (%s)", self->signal_number,
                        strsignal(self->signal_number));
     }
     ft_verdict told;
-    if (!self->was_signalled && read(self->verdicts[0], &told, sizeof told) == sizeof told) {
-        verdict = told;
-    }
-    *error = verdict.error;
-    return verdict.status;
+    const bool is_told =
+        !self->died_of_signal && read(self->verdicts[0], &told, sizeof told) == sizeof told;
+    const ft_verdict *verdict = is_told ? &told : &self->failure;
+    *error = verdict->error;
+    return verdict->status;
 }
 
 /* Signals that were ignored, as under nohup, stay so. */
@@ -206,7 +249,7 @@ ft_status ft_launch(const ft_config *config, int workers, char *const *arguments
     }
     launcher self = {.config = config,
                      .arguments = arguments,
-                     .workers = workers,
+                     .count = workers,
                      .first_rank = config->node_rank * workers};
     uint64_t secret = 0;
     if (getrandom(&secret, sizeof secret, 0) < 0 ||

@@ -1,6 +1,7 @@
 #include "dist/patience.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,7 +9,21 @@
 #include "base/log.h"
 #include "base/units.h"
 
-enum { QUIET_SECONDS = 5 };
+#define DEFAULT_RANK_TIMEOUT 60.0
+#define QUIET_SECONDS 5.0
+#define LONGEST_TICK_SECONDS 0.5
+
+double ft_rank_timeout(const ft_config *config) {
+    return config->rank_timeout > 0 ? config->rank_timeout
+                                    : fmin(DEFAULT_RANK_TIMEOUT, config->ddp_timeout);
+}
+
+double ft_read_stopwatch(ft_stopwatch *watch) {
+    const double now = ft_now();
+    watch->seconds += watch->read_at > 0 ? fmin(now - watch->read_at, LONGEST_TICK_SECONDS) : 0;
+    watch->read_at = now;
+    return watch->seconds;
+}
 
 ft_patience ft_patience_start(double seconds, const ft_log *log) {
     return (ft_patience){.start = ft_now(), .seconds = seconds, .log = log};

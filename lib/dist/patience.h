@@ -1,11 +1,21 @@
-/* The deadline for joining a job. A wait that lasts says what it is for, once. */
+/* Deadlines for other ranks. */
 #ifndef FT_DIST_PATIENCE_H
 #define FT_DIST_PATIENCE_H
 
-#include <stdbool.h>
+#include "config/config.h"
 
-#include "base/error.h"
+/* The setting, or its default. */
+double ft_rank_timeout(const ft_config *config);
 
+/* A watch that stands still while its thread does, as when a whole job is suspended: a peer cannot
+ * be blamed for that time. Read it several times a second. */
+typedef struct {
+    double seconds, read_at;
+} ft_stopwatch;
+
+double ft_read_stopwatch(ft_stopwatch *watch);
+
+/* For joining a job. A wait that lasts says what it is for, once. */
 typedef struct {
     double start, seconds;
     const ft_log *log;

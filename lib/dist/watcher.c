@@ -3,11 +3,9 @@
  *   silent:  no pulse for rank_timeout, because it is stopped or its host is out of reach;
  *   stalled: pulses go on, but for ddp_timeout none from any rank shows progress. The others soon
  *            wait for a rank that is stuck, while one that is merely slow keeps the job alive. */
-#include <math.h>
 #include <sys/eventfd.h>
 #include <time.h>
 
-#include "base/text.h"
 #include "base/units.h"
 #include "dist/group_state.h"
 
@@ -16,8 +14,6 @@
 #define GRACE_SECONDS 2.0
 /* How long rank 0 stays to see its verdict arrive. */
 #define FAREWELL_SECONDS 1.0
-/* Of any longer gap, the watcher was not running: the whole job was suspended, for one. */
-#define LONGEST_TICK_SECONDS 0.5
 
 static const char *const activity_names[FT_ACTIVITY_COUNT] = {
     [FT_PREPARING] = "preparing",     [FT_SAVING] = "saving",
@@ -28,8 +24,8 @@ static const char *const activity_names[FT_ACTIVITY_COUNT] = {
 
 typedef struct {
     ft_group *group;
-    double now; /* seconds for which the watcher has been running */
-    double real_time;
+    ft_stopwatch clock;
+    double now; /* its latest reading */
     double pulsed_at, progressed_at;
     struct timespec main_thread_time;
 } watcher;
@@ -133,17 +129,18 @@ static void check_progress(const watcher *self) {
                      "systems, or raise ddp_timeout if it is only slow",
                      ft_name_rank(group, straggler).text, activity_of(group, straggler), limit);
     } else if (connecting >= 0) {
-        ft_error_set(&verdict.error,
-                     "%s has not completed the first all-reduce in %g s; between GPUs try "
-                     "NCCL_P2P_DISABLE=1, between hosts check the firewall and NCCL_SOCKET_IFNAME "
-                     "or GLOO_SOCKET_IFNAME, or raise rank_timeout",
-                     ft_name_rank(group, connecting).text, limit);
+        ft_error_set(
+            &verdict.error,
+            "the first all-reduce has not completed in %g s, on %s for one; between GPUs try "
+            "NCCL_P2P_DISABLE=1, between hosts check the firewall and NCCL_SOCKET_IFNAME "
+            "or GLOO_SOCKET_IFNAME, or raise rank_timeout",
+            limit, ft_name_rank(group, connecting).text);
     } else {
         ft_error_set(&verdict.error,
-                     "%s and all other ranks have waited %g s for an all-reduce or a GPU; look for "
+                     "all %d ranks have waited %g s for an all-reduce or for their GPUs; look for "
                      "a failed GPU or link with nvidia-smi, dmesg and NCCL_DEBUG=WARN, try "
                      "NCCL_P2P_DISABLE=1, or raise ddp_timeout",
-                     ft_name_rank(group, 0).text, limit);
+                     group->seat.ranks, limit);
     }
     ft_conclude(group, &verdict);
 }
@@ -162,9 +159,7 @@ static void await_news(watcher *self) {
     eventfd_read(group->doorbell, &(eventfd_t){0});
     pthread_mutex_lock(&group->lock);
 
-    const double real_time = ft_now();
-    self->now += fmin(real_time - self->real_time, LONGEST_TICK_SECONDS);
-    self->real_time = real_time;
+    self->now = ft_read_stopwatch(&self->clock);
     for (int rank = 0; rank < links; rank++) {
         if (group->polls[rank].revents != 0) {
             ft_link_pump(&group->roster.links[rank]);
@@ -202,7 +197,8 @@ static bool may_stop(const ft_group *group) {
 
 void *ft_watch(void *context) {
     ft_group *group = context;
-    watcher self = {.group = group, .real_time = ft_now()};
+    watcher self = {.group = group};
+    self.now = ft_read_stopwatch(&self.clock);
     pthread_mutex_lock(&group->lock);
     for (keep_watch(&self); !may_stop(group); keep_watch(&self)) {
         if (group->has_failed && !group->is_leaving && ft_now() - group->ended_at > GRACE_SECONDS) {

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "base/numbers.h"
@@ -73,28 +74,42 @@ static ft_status connect_ranks(ft_hardware *hardware, ft_group *group, ft_error 
     return ft_group_largest(group, &hardware->communication_bytes, error);
 }
 
-/* Ranks that plan for the same hardware arrive at the same plan. */
-static ft_status level_with_ranks(ft_hardware *hardware, ft_group *group, ft_error *error) {
-    const int ranks = ft_group_seat(group).ranks;
-    ft_hardware *all = calloc((size_t)ranks, sizeof *all); /* their pointers mean nothing here */
-    if (all == NULL) {
-        return FT_OUT_OF_MEMORY(error);
-    }
-    const ft_status status = ft_group_exchange(group, hardware, sizeof *hardware, all, error);
+typedef struct {
+    size_t budget;
+    int32_t half_speed_rows, has_bf16;
+    char occupants[sizeof((ft_hardware *)NULL)->occupants];
+} offer;
+
+static void take_least(ft_hardware *hardware, const offer *offers, int ranks) {
     ft_traits *traits = &hardware->info.traits;
     int tightest = 0;
-    for (int rank = 0; rank < ranks && status == FT_OK; rank++) {
-        const ft_traits *other = &all[rank].info.traits;
-        traits->has_bf16 &= other->has_bf16;
+    for (int rank = 0; rank < ranks; rank++) {
+        const offer *other = &offers[rank];
+        traits->has_bf16 = traits->has_bf16 && other->has_bf16;
         traits->half_speed_rows = (int32_t)ft_min(traits->half_speed_rows, other->half_speed_rows);
-        tightest = all[rank].budget < all[tightest].budget ? rank : tightest;
-        if (all[rank].budget != all[0].budget && !traits->is_host) {
+        tightest = other->budget < offers[tightest].budget ? rank : tightest;
+        if (other->budget != offers[0].budget && !traits->is_host) {
             hardware->tightest_rank = tightest;
         }
     }
-    hardware->budget = all[tightest].budget;
-    snprintf(hardware->occupants, sizeof hardware->occupants, "%s", all[tightest].occupants);
-    free(all);
+    hardware->budget = offers[tightest].budget;
+    memcpy(hardware->occupants, offers[tightest].occupants, sizeof hardware->occupants);
+}
+
+/* Ranks that plan for the same hardware arrive at the same plan. */
+static ft_status level_with_ranks(ft_hardware *hardware, ft_group *group, ft_error *error) {
+    const ft_traits *traits = &hardware->info.traits;
+    const int ranks = ft_group_seat(group).ranks;
+    offer own = {hardware->budget, traits->half_speed_rows, traits->has_bf16, ""};
+    memcpy(own.occupants, hardware->occupants, sizeof own.occupants);
+    offer *offers = calloc((size_t)ranks, sizeof *offers);
+    const ft_status status = offers != NULL
+                                 ? ft_group_exchange(group, &own, sizeof own, offers, error)
+                                 : FT_OUT_OF_MEMORY(error);
+    if (status == FT_OK) {
+        take_least(hardware, offers, ranks);
+    }
+    free(offers);
     return status;
 }
 

@@ -80,6 +80,12 @@ static void a_missing_stopped_or_stuck_rank_ends_the_job(void) {
         victims[rank] = worker_of(&stopped[rank], rank);
         kill(victims[rank], SIGSTOP);
     }
+    const int port = free_port();
+    job nodes[] = {start_node("endless", 0, port, ENDLESS "--rank-timeout 2"),
+                   start_node("endless", 1, port, ENDLESS "--rank-timeout 2")};
+    await_text(&nodes[0], UNDER_WAY);
+    const pid_t only_worker = worker_of(&nodes[1], 1);
+    kill(only_worker, SIGSTOP);
     job spinning = start_job(SCRIPTED "hang-in-training --nproc-per-node 2 --ddp-timeout 2");
     job blocked = start_job(SCRIPTED "hang-in-saving --nproc-per-node 2 --ddp-timeout 2");
 
@@ -89,6 +95,8 @@ static void a_missing_stopped_or_stuck_rank_ends_the_job(void) {
     for (int rank = 0; rank < 2; rank++) {
         expect_blame(&stopped[rank], rank, victims[rank], "has not answered for 2 s");
     }
+    expect_blame(&nodes[0], 1, only_worker, "has not answered for 2 s");
+    expect_blame(&nodes[1], 1, only_worker, "has been stopped for too long");
     expect_stall(&spinning, "has made no progress in training for 2 s");
     expect_stall(&blocked, "has made no progress in saving for 2 s");
 }

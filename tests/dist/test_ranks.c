@@ -53,6 +53,12 @@ static void the_batch_size_is_per_rank_and_warnings_come_once(void) {
     CU_ASSERT_EQUAL(count_occurrences(run->err, "torch_compile has no effect"), 1);
 }
 
+static void a_config_may_come_through_a_pipe(void) {
+    const program_result *run = train_into("piped", "echo '{\"weight_decay\": 0.25}' |",
+                                           "/dev/stdin " CPU_JOB "--nproc-per-node 2");
+    EXPECT_CONTAINS(run->err, "weight decay 0.25");
+}
+
 static void eval_counts_each_row_once(void) {
     double losses[2];
     for (int i = 0; i < 2; i++) {
@@ -156,14 +162,10 @@ static void the_old_torch_launcher_may_put_its_flag_first(void) {
 
 /* The size of t5-small, at which transformers takes 23% more. */
 static double planned_without_nccl(const char *device, int ranks) {
-    const ft_path config =
-        scratch_file("t5-small/config.json", "{\"model_type\": \"t5\", \"vocab_size\": 32128, "
-                                             "\"d_model\": 512, \"d_kv\": 64, \"d_ff\": 2048, "
-                                             "\"num_heads\": 8, \"num_layers\": 6}");
     json_object *plan =
         parse_json(run_shell(PROGRAM " plan --json --config-name '%s' --max-source-length 128 %s "
                                      "--device-memory 8GiB --nproc-per-node %d",
-                             config.text, device, ranks)
+                             t5_small_config().text, device, ranks)
                        ->out);
     const bool is_gpu = strstr(device, "cuda") != NULL;
     const double bytes = json_number_at(plan, "planned_bytes") -
@@ -190,7 +192,8 @@ static void doctor_tries_an_all_reduce(void) {
 }
 
 TEST_MAIN(TEST(two_three_and_four_ranks_train_as_one_does), TEST(ranks_without_rows_take_part),
-          TEST(the_batch_size_is_per_rank_and_warnings_come_once), TEST(eval_counts_each_row_once),
+          TEST(the_batch_size_is_per_rank_and_warnings_come_once),
+          TEST(a_config_may_come_through_a_pipe), TEST(eval_counts_each_row_once),
           TEST(two_jobs_at_once_do_not_collide_and_give_the_same_bytes),
           TEST(two_nodes_train_while_strangers_call),
           TEST(the_tasks_of_a_slurm_step_train_together), TEST(a_batch_script_trains_alone),

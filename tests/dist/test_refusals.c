@@ -3,7 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "dist/jobs.h"
+#include "dist/rendezvous.h"
 
 static void expect_refusal(const char *second_settings, const char *text) {
     const int port = free_port();
@@ -28,6 +30,21 @@ static void settings_must_agree(void) {
 
 static void the_number_of_ranks_must_agree(void) {
     expect_refusal("--nnodes 3", "expects 3 ranks, but rank 0");
+}
+
+/* The test plays a rank of a later version, whose greeting has grown. */
+static void versions_must_agree(void) {
+    ft_endpoint endpoint = {.host = "127.0.0.1", .port = free_port()};
+    job first = start_node("refused", 0, endpoint.port, "");
+    struct {
+        ft_greeting greeting;
+        char more[64];
+    } later = {.greeting = {ft_hash_text(ft_hash_text(0, ""), ""), "9.9.9", .rank = 1}};
+    ft_patience patience = ft_patience_start(30, NULL);
+    ft_link link = ft_link_over(ft_connect(&endpoint, &patience, &(const char *){NULL}), 0);
+    ft_link_send(&link, FT_GREETING, &later, sizeof later);
+    expect_failure(&first, 2, "rank 1 runs ft-seq2seq 9.9.9, but rank 0");
+    ft_link_close(&link);
 }
 
 static void data_must_agree(void) {
@@ -120,8 +137,8 @@ static void nodes_need_an_address_and_a_number_in_range(void) {
     expect_failure(&beyond, 2, "node_rank is 2, but nnodes is 2");
 }
 
-TEST_MAIN(TEST(settings_must_agree), TEST(the_number_of_ranks_must_agree), TEST(data_must_agree),
-          TEST(models_must_agree), TEST(paths_and_memory_may_differ),
-          TEST(one_ranks_bad_input_is_reported_on_every_node),
+TEST_MAIN(TEST(settings_must_agree), TEST(versions_must_agree),
+          TEST(the_number_of_ranks_must_agree), TEST(data_must_agree), TEST(models_must_agree),
+          TEST(paths_and_memory_may_differ), TEST(one_ranks_bad_input_is_reported_on_every_node),
           TEST(a_failure_of_all_ranks_is_reported_once), TEST(two_nodes_cannot_have_one_number),
           TEST(an_occupied_port_is_named), TEST(nodes_need_an_address_and_a_number_in_range))
