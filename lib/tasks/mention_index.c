@@ -8,10 +8,11 @@
 
 enum { LONGEST_STRETCH = 16 };
 
-/* Stray white space shifts BRIDGE's offsets, and then the reasoning behind the index fails. A
- * question that has any is tried on every value, and a value that starts with some is tried on
- * every question with a possessive. */
-enum { KEY_OF_EVERY_VALUE, KEY_OF_INDENTED_VALUES };
+/* BRIDGE trims its texts in ways that defeat the reasoning behind the index in three cases:
+ *     an indented question is tried on every value;
+ *     an indented value, on every question with a possessive;
+ *     a value with white space other than spaces inside it, on every such question. */
+enum { KEY_OF_EVERY_VALUE, KEY_OF_INDENTED_VALUES, KEY_OF_ODDLY_SPACED_VALUES };
 
 typedef struct ft_mention_entry {
     uint64_t key;
@@ -37,19 +38,26 @@ static ft_status add(ft_mention_index *index, uint64_t key, size_t question, ft_
     return FT_OK;
 }
 
-static bool has_stray_space(ft_letters text) {
-    const ft_letters trimmed = ft_letters_trim(text);
-    bool found = trimmed.at != text.at;
+static bool is_indented(ft_letters text) {
+    return text.length > 0 && ft_is_blank(text.at[0]);
+}
+
+static bool is_oddly_spaced(ft_letters trimmed) {
     for (size_t i = 0; i < trimmed.length; i++) {
-        found |= trimmed.at[i] != ' ' && ft_is_blank(trimmed.at[i]);
+        if (trimmed.at[i] != ' ' && ft_is_blank(trimmed.at[i])) {
+            return true;
+        }
     }
-    return found;
+    return false;
 }
 
 static ft_status add_question(ft_mention_index *index, ft_letters text, size_t question,
                               ft_error *error) {
-    if (has_stray_space(text)) {
+    if (is_indented(text)) {
         return add(index, KEY_OF_EVERY_VALUE, question, error);
+    }
+    if (is_oddly_spaced(ft_letters_trim(text))) {
+        FT_TRY(add(index, KEY_OF_ODDLY_SPACED_VALUES, question, error));
     }
     for (size_t start = 0; start < text.length; start++) {
         if (ft_is_separator(text.at[start]) ||
@@ -117,7 +125,10 @@ void ft_mention_index_look_up(ft_mention_index *index, const ft_cased_text *valu
     }
     const ft_letters whole = ft_letters_trim(value->lower);
     collect(index, KEY_OF_EVERY_VALUE);
-    if (whole.at != value->lower.at) {
+    if (is_oddly_spaced(whole)) {
+        collect(index, KEY_OF_ODDLY_SPACED_VALUES);
+    }
+    if (is_indented(value->lower)) {
         collect(index, KEY_OF_INDENTED_VALUES);
     }
     const size_t shared =

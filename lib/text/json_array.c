@@ -90,7 +90,7 @@ ft_status ft_json_array_next(ft_json_array *array, ft_error *error) {
         mark = next_mark(array);
     }
     if (mark != '{') {
-        return unexpected(array, mark, "{", error);
+        return unexpected(array, mark, mark == ']' ? "no comma before ]" : "{", error);
     }
     array->object_line = array->line;
     FT_TRY(collect_object(array, error));

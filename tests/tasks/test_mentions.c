@@ -72,7 +72,7 @@ static void draw_text(uint64_t key, size_t most_parts, char *text) {
     text[0] = '\0';
     for (size_t i = 1 + ft_random(key, 0) % most_parts; i > 0; i--) {
         const uint64_t draw = ft_random(key, i);
-        ft_append(text, LONGEST, "%s", draw % 199 == 0 ? "\t" : parts[draw % FT_COUNT(parts)]);
+        ft_append(text, LONGEST, "%s", draw % 23 == 0 ? "\t" : parts[draw % FT_COUNT(parts)]);
     }
 }
 

@@ -175,6 +175,7 @@ static void bad_datasets_are_refused_with_the_place(void) {
         {ROW("Zoo") "\n" ROW("Zoo"), "must be one JSON list"},
         {"[" ROW("Zoo") "\n" ROW("Zoo") "]", "line 2: expected a comma"},
         {"[" ROW("Zoo") ",\n{\"db_id\":\n", "line 2: expected a }"},
+        {"[" ROW("Zoo") ",]", "no comma before ]"},
         {"[" ROW("Zoo") "] []", "nothing after the list"},
         {"[\n\n{\"db_id\": \"Zoo\", \"question\": \"q\"}]", "line 3: \"query\" is missing"},
         {"[{\"db_id\": 7}]", "\"db_id\" is a number"},

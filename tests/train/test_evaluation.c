@@ -178,7 +178,8 @@ static void ties_and_small_gains_use_up_patience(void) {
 
 static void what_would_fail_later_is_refused_before_step_1(void) {
     static const char *const cases[][2] = {
-        {"--metric-for-best-model exact_match", "turn on predict_with_generate"},
+        {"--predict-with-generate off --metric-for-best-model exact_match",
+         "turn on predict_with_generate"},
         {"--predict-with-generate --metric-for-best-model eval_bleu",
          "only loss, exact_match, exec,"},
         {"--predict-with-generate --metric-for-best-model exec --metric-config exact_match",
