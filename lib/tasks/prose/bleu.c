@@ -1,6 +1,7 @@
 /* BLEU with the tokenizer of WMT's mteval-v13a, case kept, and its smoothing: the signature that
  * sacrebleu writes as nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -97,8 +98,7 @@ static ft_status tokenize(const char *text, ft_words *words, ft_error *error) {
         return FT_OUT_OF_MEMORY(error);
     }
     char *halves[] = {storage, storage + room};
-    storage[0] = storage[size + 1] = ' ';
-    memcpy(storage + 1, text, size);
+    snprintf(storage, room, " %.*s ", (int)size, text);
     undo_markup(storage);
     for (rule which = SYMBOL; which < RULE_COUNT; which++) {
         separate(which, halves[which % 2], halves[(which + 1) % 2]);
