@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "kernels.h"
 
@@ -59,7 +60,9 @@ static const char *core_type(void) {
 static void *open_library(void) {
     char *core = exchange_variable("OPENBLAS_CORETYPE", core_type());
     char *threads = exchange_variable("OPENBLAS_NUM_THREADS", "1");
-    void *library = dlopen(FT_OPENBLAS, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+    /* A program copied to another machine may have to rely on the loader's search. */
+    const char *path = access(FT_OPENBLAS, F_OK) == 0 ? FT_OPENBLAS : "libopenblas.so.0";
+    void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
     restore_variable("OPENBLAS_NUM_THREADS", threads);
     restore_variable("OPENBLAS_CORETYPE", core);
     return library;

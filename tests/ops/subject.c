@@ -14,7 +14,8 @@ ft_traits traits;
 
 /* The module stays loaded: the CUDA runtime has handlers that run at exit. */
 static const ft_backend *load_cuda(char *message) {
-    void *module = dlopen(FT_MODULE_DIR "/" FT_CUDA_MODULE, RTLD_NOW);
+    const char *chosen = getenv("FT_CUDA_MODULE_PATH");
+    void *module = dlopen(chosen != NULL ? chosen : FT_MODULE_DIR "/" FT_CUDA_MODULE, RTLD_NOW);
     void *symbol = module != NULL ? dlsym(module, "ft_cuda_backend") : NULL;
     if (symbol == NULL) {
         snprintf(message, MESSAGE_SIZE, "%s", dlerror());
