@@ -24,7 +24,6 @@ with contextlib.suppress(ImportError):
     import transformers
 
 ROOT = Path(__file__).resolve().parent.parent
-BINARY = Path(os.environ.get("FT_BINARY", ROOT / "build" / "ft-seq2seq"))
 
 Json = dict[str, Any]
 Example = dict[str, list[int]]
@@ -75,12 +74,16 @@ class Run:
 # ---- ft-seq2seq ----------------------------------------------------------------------------------
 
 
+def program() -> str:
+    return os.environ.get("FT_BINARY", str(ROOT / "build" / "ft-seq2seq"))
+
+
 def run_ours(subcommand: Sequence[str], config: Json, *flags: str) -> str:
-    """Runs the program that FT_BINARY names, by default on the CPU; returns its standard output."""
+    """On the CPU unless the config says otherwise. Returns the standard output."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "config.json"
         write_json(path, {"device": "cpu", **config})
-        command = [str(BINARY), *subcommand, str(path), *flags]
+        command = [program(), *subcommand, str(path), *flags]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
     if done.returncode != 0:
         raise RuntimeError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
@@ -157,18 +160,24 @@ def train_transformers(config: Json, model: Any) -> Run:
     return Run(trainer.state.log_history, results, eval_loss)
 
 
+def loss_of(config: Json, model: Any, file_key: str) -> Any:
+    collator = transformers.DataCollatorForSeq2Seq(load_tokenizer(config))
+    return model(**collator(load_examples(config, file_key)).to(model.device)).loss
+
+
 def mean_loss(config: Json, model: Any, file_key: str) -> Any:
     """The loss per target token of a whole file, without dropout or smoothing."""
-    collator = transformers.DataCollatorForSeq2Seq(load_tokenizer(config))
-    return model.eval()(**collator(load_examples(config, file_key))).loss
+    return loss_of(config, model.eval(), file_key)
 
 
-def first_gradients(config: Json, model: Any, bf16: bool = False) -> Tensors:
-    """The unclipped gradients of an update that takes every training row."""
+def gradients_of(model: Any, loss: Any) -> Tensors:
     names, weights = zip(*model.named_parameters(), strict=True)
-    with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
-        loss = mean_loss(config, model, "train_file")
     return dict(zip(names, torch.autograd.grad(loss, weights), strict=True))
+
+
+def first_gradients(config: Json, model: Any) -> Tensors:
+    """The unclipped gradients of an update that takes every training row."""
+    return gradients_of(model, mean_loss(config, model, "train_file"))
 
 
 def tensor_errors(actual: Tensors, expected: Tensors) -> dict[str, float]:
@@ -185,11 +194,23 @@ def median_and_worst(actual: Tensors, expected: Tensors) -> dict[str, float]:
     return {"median": float(errors.quantile(0.5)), "worst": float(errors.max())}
 
 
-def autocast_error(config: Json, model: Any) -> dict[str, float]:
-    """How far PyTorch's own bf16 gradients are from its fp32 ones. Ours may be twice as far."""
-    return median_and_worst(
-        first_gradients(config, model, bf16=True), first_gradients(config, model)
-    )
+def autocast_error(config: Json, draws: int, device: str = "cpu") -> dict[str, float]:
+    """How far PyTorch's own bf16 gradients are from its fp32 ones. Ours may be twice as far.
+
+    Dropout is the config's, since it raises the error. Both precisions get the same masks, and the
+    result is the mean over so many draws of them. A GPU's masks may differ with the precision.
+    """
+    assert device == "cpu" or config["dropout_rate"] == 0
+    model = load_model(config).to(device).train()
+
+    def gradients(seed: int, bf16: bool) -> Tensors:
+        torch.manual_seed(seed)
+        with torch.autocast(device, torch.bfloat16, enabled=bf16):
+            loss = loss_of(config, model, "train_file")
+        return gradients_of(model, loss)
+
+    errors = [median_and_worst(gradients(n, True), gradients(n, False)) for n in range(draws)]
+    return {key: sum(error[key] for error in errors) / draws for key in errors[0]}
 
 
 def weights_of(model: Any) -> Tensors:

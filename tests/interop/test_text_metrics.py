@@ -15,7 +15,7 @@ Pair = tuple[str, str]
 
 def our_scores(pairs: list[Pair]) -> list[list[float]]:
     """BLEU and ROUGE for each pair, and then for all."""
-    program = trainers.BINARY.parent / "tests" / "bin" / "score_texts"
+    program = trainers.program().parent / "tests" / "bin" / "score_texts"
     texts = "".join(f"{reference}\0{predicted}\0" for reference, predicted in pairs)
     output = subprocess.run([program], input=texts.encode(), capture_output=True, check=True).stdout
     return [[float(score) for score in line.split()] for line in output.splitlines()]

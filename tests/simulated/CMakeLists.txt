@@ -1,0 +1,14 @@
+# The whole program on the simulator. tests/cuda has the backend's own tests.
+if(NOT TARGET gpusim OR NOT TARGET ft_seq2seq_cuda)
+  return()
+endif()
+
+list(JOIN FT_CUDA_ARCHITECTURES " sm_" architectures)
+add_library(test_simulated_runs STATIC runs.c)
+target_compile_definitions(test_simulated_runs PRIVATE FT_BUILT_FOR="sm_${architectures}")
+target_link_libraries(test_simulated_runs PUBLIC test_program m)
+add_dependencies(test_simulated_runs ft_seq2seq_cuda gpusim)
+
+ft_add_test(simulated_training LIBRARIES test_simulated_runs)
+ft_add_test(simulated_trace LIBRARIES test_simulated_runs)
+ft_add_test(simulated_memory LIBRARIES test_simulated_runs)

@@ -1,0 +1,118 @@
+#include "simulated/runs.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+bool is_built_for(const char *arch) {
+    const bool built = strstr(FT_BUILT_FOR, arch) != NULL;
+    if (!built) {
+        skip_test("that architecture is not in FT_CUDA_ARCHITECTURES");
+    }
+    return built;
+}
+
+static int newest_arch(void) {
+    long newest = 0;
+    for (const char *at = FT_BUILT_FOR; (at = strchr(at, '_')) != NULL;) {
+        const long arch = strtol(++at, NULL, 10);
+        newest = arch > newest ? arch : newest;
+    }
+    return (int)newest;
+}
+
+bool has_bf16_build(void) {
+    return newest_arch() >= 80 || is_built_for("sm_80");
+}
+
+command_prefix on_gpu(const char *format, ...) {
+    char options[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(options, sizeof options, format, arguments);
+    va_end(arguments);
+    command_prefix prefix = {""};
+    ft_append(prefix.text, sizeof prefix.text,
+              "env -u CUDA_VISIBLE_DEVICES " GPUSIM " --arch sm_%d %s --", newest_arch(), options);
+    return prefix;
+}
+
+ft_path model_config(const char *sizes) {
+    char text[512] = "";
+    ft_append(text, sizeof text,
+              "{\"model_type\": \"t5\", \"tokenizer_class\": \"ByT5Tokenizer\", "
+              "\"decoder_start_token_id\": 0, \"d_kv\": 64, %s}",
+              sizes);
+    return scratch_file("model/config.json", text);
+}
+
+ft_path trace_path(void) {
+    return scratch_path("trace.jsonl");
+}
+
+static bool has(json_object *line, const char *key, const char *value) {
+    const char *found = json_object_get_string(json_object_object_get(line, key));
+    return found != NULL && strcmp(found, value) == 0;
+}
+
+static bool begins(json_object *line, const char *phase) {
+    return has(line, "event", "range_push") && has(line, "name", phase);
+}
+
+static void count(json_object *line, activity *stretch) {
+    stretch->launches += has(line, "event", "launch");
+    stretch->host_waits += has(line, "event", "host_wait");
+    stretch->allocations += has(line, "event", "allocate");
+    stretch->charges += has(line, "event", "charge");
+    stretch->training_passes += begins(line, "forward");
+    stretch->evaluation_passes += begins(line, "evaluate");
+}
+
+typedef struct {
+    run_trace trace; /* what follows the latest update gathers in `ending` */
+    bool passes_begun, optimizing;
+    activity whole_start;
+} reader;
+
+/* Any allocation before the first pass may turn out to be the last. */
+static void follow_start(reader *self, json_object *line) {
+    count(line, &self->whole_start);
+    count(line, &self->trace.loading);
+    if (has(line, "event", "allocate")) {
+        self->trace.warm_up = self->whole_start;
+        self->trace.loading = (activity){0};
+    }
+}
+
+static void follow(reader *self, json_object *line) {
+    run_trace *trace = &self->trace;
+    self->passes_begun |= begins(line, "forward") || begins(line, "evaluate");
+    if (!self->passes_begun) {
+        follow_start(self, line);
+        return;
+    }
+    count(line, &trace->ending);
+    self->optimizing |= begins(line, "optimizer");
+    if (self->optimizing && has(line, "event", "range_pop")) {
+        REQUIRE(trace->update_count < MAX_UPDATES);
+        trace->updates[trace->update_count++] = trace->ending;
+        trace->ending = (activity){0};
+        self->optimizing = false;
+    }
+}
+
+run_trace read_trace(void) {
+    FILE *file = fopen(trace_path().text, "re");
+    REQUIRE(file != NULL);
+    reader self = {0};
+    for (char text[4096]; fgets(text, sizeof text, file) != NULL;) {
+        json_object *line = parse_json(text);
+        follow(&self, line);
+        json_object_put(line);
+    }
+    fclose(file);
+    REQUIRE(remove(trace_path().text) == 0);
+    return self.trace;
+}
