@@ -74,8 +74,8 @@ class Run:
 # ---- ft-seq2seq ----------------------------------------------------------------------------------
 
 
-def program() -> str:
-    return os.environ.get("FT_BINARY", str(ROOT / "build" / "ft-seq2seq"))
+def program() -> Path:
+    return Path(os.environ.get("FT_BINARY", ROOT / "build" / "ft-seq2seq"))
 
 
 def run_ours(subcommand: Sequence[str], config: Json, *flags: str) -> str:
@@ -83,7 +83,7 @@ def run_ours(subcommand: Sequence[str], config: Json, *flags: str) -> str:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "config.json"
         write_json(path, {"device": "cpu", **config})
-        command = [program(), *subcommand, str(path), *flags]
+        command = [str(program()), *subcommand, str(path), *flags]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
     if done.returncode != 0:
         raise RuntimeError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")

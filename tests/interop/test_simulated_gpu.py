@@ -25,7 +25,7 @@ def job(job):
 
 @pytest.fixture
 def simulated_program(tmp_path):
-    program = Path(trainers.program())
+    program = trainers.program()
     simulator = program.with_name("gpusim")
     if not simulator.is_file():
         pytest.skip("gpusim is not built")
