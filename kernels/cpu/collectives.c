@@ -1,6 +1,7 @@
 #include "collectives.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,19 @@ static void destroy(ft_collectives *stream) {
     free(stream);
 }
 
+static bool start_threads(ft_collectives *stream, char *message, size_t message_size) {
+    stream->gloo = ft_gloo_connect(&stream->peers, message, message_size);
+    if (stream->gloo == NULL) {
+        return false;
+    }
+    const int failure = pthread_create(&stream->thread, NULL, serve, stream);
+    if (failure != 0) {
+        snprintf(message, message_size, "cannot start a thread (%s); raise `ulimit -u`",
+                 strerror(failure));
+    }
+    return failure == 0;
+}
+
 ft_collectives *ft_collectives_start(const ft_peers *peers, char *message, size_t message_size) {
     ft_collectives *stream = calloc(1, sizeof *stream);
     if (stream == NULL) {
@@ -66,17 +80,21 @@ ft_collectives *ft_collectives_start(const ft_peers *peers, char *message, size_
     pthread_mutex_init(&stream->lock, NULL);
     pthread_cond_init(&stream->changed, NULL);
     stream->peers = *peers;
-    stream->gloo = ft_gloo_connect(peers, message, message_size);
-    if (stream->gloo != NULL) {
-        const int failure = pthread_create(&stream->thread, NULL, serve, stream);
-        if (failure == 0) {
-            return stream;
-        }
-        snprintf(message, message_size, "cannot start a thread (%s); raise `ulimit -u`",
-                 strerror(failure));
+
+    /* Gloo's thread and ours inherit this mask. Without it, writing to a rank that has just died
+     * would kill this one too, before it could say why. */
+    sigset_t broken_pipe;
+    sigset_t original;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &original);
+    const bool has_started = start_threads(stream, message, message_size);
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
+    if (!has_started) {
+        destroy(stream);
+        return NULL;
     }
-    destroy(stream);
-    return NULL;
+    return stream;
 }
 
 void ft_collectives_stop(ft_collectives *stream) {

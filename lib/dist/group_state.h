@@ -71,7 +71,8 @@ void ft_handle_message(ft_group *group, int rank, const ft_message *message);
 
 /* ---- Without it ---------------------------------------------------------------------------- */
 
-void *ft_watch(void *group);
+/* The watcher's thread; `context` is the group. */
+void *ft_watch(void *context);
 
 ft_rank_name ft_name_rank(const ft_group *group, int rank);
 

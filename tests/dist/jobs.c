@@ -101,6 +101,8 @@ void finish_job(job *self) {
     }
     read_start(self->output.text, self->text, sizeof self->text);
     EXPECT(kill(-self->pid, SIGKILL) != 0, "a process was left by: %s", self->text);
+    /* A launcher gives the status of the job, which hides that of a worker with a leak. */
+    EXPECT(strstr(self->text, "Sanitizer") == NULL, "%s", self->text);
 }
 
 void expect_failure(job *self, int status, const char *text) {

@@ -48,7 +48,7 @@ static void expect_training_as_on_the_cpu(job *self, const char *name, int gpus)
     for (int i = 0; i < trace.count; i++) {
         const traced_rank *rank = &trace.ranks[i];
         CU_ASSERT(rank->buckets > 4);
-        CU_ASSERT_EQUAL(rank->last_bucket_bytes, 384 * 16 * sizeof(float)); /* the embedding */
+        CU_ASSERT_EQUAL(rank->last_bucket_bytes, sizeof(float) * 384 * 16); /* the embedding */
         CU_ASSERT_EQUAL(rank->early_bytes, rank->bytes - rank->last_bucket_bytes);
         CU_ASSERT_EQUAL(rank->waiting_kernels, 0);
     }
@@ -74,7 +74,7 @@ static void most_of_t5_base_leaves_during_the_backward_pass(void) {
     expect_one_context_on_each_gpu(&trace, 2);
     for (int i = 0; i < trace.count; i++) {
         const traced_rank *rank = &trace.ranks[i];
-        printf("[%.1f%% of %d buckets] ", 100 * rank->early_bytes / rank->bytes, rank->buckets);
+        printf("[%.1f%%] ", 100 * rank->early_bytes / rank->bytes);
         CU_ASSERT(is_near(rank->bytes, 222.9e6 * sizeof(float), 1e-3));
         CU_ASSERT(rank->early_bytes >= 0.85 * rank->bytes);
         CU_ASSERT_EQUAL(rank->waiting_kernels, 0);

@@ -20,7 +20,8 @@ static void draw_update(update *self, dice *draws) {
         self->rows[i] = (size_t)(self->count - 1 - i);
     }
     const ft_sequences sequences = {.offsets = self->offsets};
-    self->dataset = (ft_dataset){(size_t)self->count, sequences, sequences};
+    self->dataset =
+        (ft_dataset){.rows = (size_t)self->count, .source = sequences, .target = sequences};
 }
 
 /* Counts the rank's examples in `times`, and gives their source tokens. */
