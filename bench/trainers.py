@@ -78,16 +78,28 @@ def program() -> Path:
     return Path(os.environ.get("FT_BINARY", ROOT / "build" / "ft-seq2seq"))
 
 
+def output_of(command: Sequence[str], given: str = "") -> str:
+    done = subprocess.run(command, input=given, capture_output=True, encoding="utf-8", check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
+    return done.stdout
+
+
 def run_ours(subcommand: Sequence[str], config: Json, *flags: str) -> str:
     """On the CPU unless the config says otherwise. Returns the standard output."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "config.json"
         write_json(path, {"device": "cpu", **config})
-        command = [str(program()), *subcommand, str(path), *flags]
-        done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
-    if done.returncode != 0:
-        raise RuntimeError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
-    return done.stdout
+        return output_of([str(program()), *subcommand, str(path), *flags])
+
+
+def generate_ours(model: str, sources: Sequence[str], batch: int, search: Json) -> list[str]:
+    """`search` has the arguments of transformers' generate."""
+    command = [str(program()), "generate", model, "--device=cpu"]
+    command.append(f"--per_device_eval_batch_size={batch}")
+    for key, value in search.items():
+        command.append(f"--{key.replace('max_length', 'generation_max_length')}={value}")
+    return output_of(command, "".join(f"{source}\n" for source in sources)).split("\n")[:-1]
 
 
 def train_ours(config: Json) -> Run:
@@ -211,6 +223,29 @@ def autocast_error(config: Json, draws: int, device: str = "cpu") -> dict[str, f
 
     errors = [median_and_worst(gradients(n, True), gradients(n, False)) for n in range(draws)]
     return {key: sum(error[key] for error in errors) / draws for key in errors[0]}
+
+
+def generate_ids(
+    model: Any, tokenizer: Any, sources: Sequence[str], batch: int, search: Json
+) -> list[list[int]]:
+    """What follows the start token, up to and with the first EOS."""
+    outputs = []
+    for first in range(0, len(sources), batch):
+        inputs = tokenizer(list(sources[first : first + batch]), padding=True, return_tensors="pt")
+        for ids in model.eval().generate(**inputs, **search)[:, 1:].tolist():
+            ended = tokenizer.eos_token_id in ids
+            outputs.append(ids[: ids.index(tokenizer.eos_token_id) + 1] if ended else ids)
+    return outputs
+
+
+def generate_transformers(
+    model: Any, tokenizer: Any, sources: Sequence[str], batch: int, search: Json
+) -> list[str]:
+    ids = generate_ids(model, tokenizer, sources, batch, search)
+    texts = tokenizer.batch_decode(
+        ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+    )
+    return list(texts)
 
 
 def weights_of(model: Any) -> Tensors:

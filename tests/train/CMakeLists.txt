@@ -2,3 +2,12 @@ ft_add_test(against_transformers LIBRARIES test_program ft_train)
 ft_add_test(commands LIBRARIES test_program)
 ft_add_test(same_answer LIBRARIES test_program)
 ft_add_test(evaluation LIBRARIES test_program ft_train)
+ft_add_test(generation LIBRARIES test_program ft_train)
+ft_add_test(generate_command LIBRARIES test_program)
+
+if(TARGET gpusim AND TARGET ft_seq2seq_cuda)
+  ft_register_test(generation_gpusim ${CMAKE_COMMAND} -E env FT_TEST_BACKEND=cuda
+                   FT_CUDA_MODULE_PATH=$<TARGET_FILE:ft_seq2seq_cuda> $<TARGET_FILE:gpusim> --
+                   $<TARGET_FILE:test_generation> greedy_and_beam_search_equal_transformers
+                   the_high_water_mark_is_the_plan)
+endif()

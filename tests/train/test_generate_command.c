@@ -1,0 +1,141 @@
+/* `generate`, as a user runs it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "support/program.h"
+
+#define BABBLER "tests/fixtures/babbler"
+#define GENERATE PROGRAM " generate " BABBLER " --device cpu --generation-max-length 40"
+#define SOURCES "sed 's/^{\"source\": \"//; s/\", \"target.*//' " FIXTURE_ROWS
+
+enum { GREEDY, FOUR_BEAMS }; /* the babbler's first searches */
+
+typedef struct {
+    char text[2048];
+} lines;
+
+/* transformers' ids for the fixture rows, as the command writes them. */
+static lines expected_lines(size_t search) {
+    enum { FIRST_BYTE_ID = 3 };
+    json_object *file = read_json(source_path(BABBLER "/generated.json").text);
+    json_object *outputs = json_object_object_get(
+        json_object_array_get_idx(json_object_object_get(file, "searches"), search), "outputs");
+    lines all = {""};
+    for (size_t row = 0; row < json_object_array_length(outputs); row++) {
+        char *rest = (char *)json_object_get_string(json_object_array_get_idx(outputs, row));
+        for (long id = 0; (id = strtol(rest, &rest, 10)) >= FIRST_BYTE_ID;) {
+            const char byte = (char)(id - FIRST_BYTE_ID);
+            ft_append(all.text, sizeof all.text, "%s%c", byte == '\n' || byte == '\\' ? "\\" : "",
+                      byte == '\n' ? 'n' : byte);
+        }
+        ft_append(all.text, sizeof all.text, "\n");
+    }
+    json_object_put(file);
+    return all;
+}
+
+static void expect_lines(const program_result *result, size_t search) {
+    EXPECT(result->status == 0 && strcmp(result->out, expected_lines(search).text) == 0,
+           "status %d:\n%s%s", result->status, result->out, result->err);
+}
+
+static void expect_refusal(const program_result *result, int status, const char *part) {
+    EXPECT(result->status == status, "status %d: %s", result->status, result->err);
+    EXPECT_CONTAINS(result->err, part);
+}
+
+static void each_line_in_gives_one_line_out(void) {
+    const program_result *result = run_shell(SOURCES " | " GENERATE);
+    expect_lines(result, GREEDY);
+    EXPECT_CONTAINS(result->out, "\\n");
+    EXPECT_CONTAINS(result->out, "\n\n");
+    EXPECT_CONTAINS(result->err, "cut 3 outputs at 40 tokens; raise generation_max_length");
+    expect_lines(run_shell(SOURCES " | " GENERATE " --generation-num-beams 4"), FOUR_BEAMS);
+
+    CU_ASSERT_STRING_EQUAL(run_shell(GENERATE " </dev/null")->out, "");
+    CU_ASSERT_STRING_EQUAL(run_shell("printf 'a\\r\\n\\nb' | " GENERATE " | wc -l")->out, "3\n");
+}
+
+static void many_lines_keep_their_order(void) {
+    const ft_path expected = scratch_file("expected", expected_lines(GREEDY).text);
+    const program_result *result =
+        run_shell("many() { for i in $(seq 40); do cat \"$1\"; done; }; once='%s'; " SOURCES
+                  " >\"$once\"; [ \"$(many \"$once\" | " GENERATE ")\" = \"$(many '%s')\" ]",
+                  scratch_path("sources").text, expected.text);
+    CU_ASSERT_EQUAL(result->status, 0);
+}
+
+static void the_prefix_and_the_source_limit_apply(void) {
+    const program_result *result = run_shell("echo 'owls and bats' | " GENERATE
+                                             " --source-prefix 'count ' --max-source-length 11");
+    const lines expected = expected_lines(GREEDY);
+    CU_ASSERT(strncmp(result->out, expected.text, strcspn(expected.text, "\n") + 1) == 0);
+    EXPECT_CONTAINS(result->err, "cut 1 input at 11 tokens; raise max_source_length");
+}
+
+/* The second line is sent only once the first has been answered. */
+static void an_answer_does_not_wait_for_more_input(void) {
+    const program_result *result =
+        run_shell("back='%s'; mkfifo \"$back\"; { { echo one; read -r first; echo two; "
+                  "read -r second && echo answered >&3; } <\"$back\" | timeout 60 " GENERATE
+                  " >\"$back\"; } 3>&1",
+                  scratch_path("answers").text);
+    CU_ASSERT_STRING_EQUAL(result->out, "answered\n");
+}
+
+static const program_result *generate_with(const char *generation_config, const char *flags) {
+    scratch_file("model/generation_config.json", generation_config);
+    return run_shell("model='%s'; cp " BABBLER "/* \"$model\"; " SOURCES " | " PROGRAM
+                     " generate \"$model\" --device cpu --max-target-length 40 %s",
+                     scratch_path("model").text, flags);
+}
+
+static void the_model_s_settings_are_followed_or_named(void) {
+    const program_result *result = generate_with(
+        "{\"num_beams\": 4, \"do_sample\": false, \"eos_token_id\": [1], \"top_k\": 5, "
+        "\"suppress_tokens\": [], \"repetition_penalty\": 1.0, \"early_stopping\": false}",
+        "");
+    expect_lines(result, FOUR_BEAMS);
+    CU_ASSERT_PTR_NULL(strstr(result->err, "generation_config.json"));
+
+    result = generate_with("{\"num_beams\": 4, \"do_sample\": true, \"bad_words_ids\": [[5]], "
+                           "\"eos_token_id\": [1, 9], \"max_length\": 200}",
+                           "--num-beams 1");
+    expect_lines(result, GREEDY);
+    EXPECT_CONTAINS(result->err, "without its do_sample, bad_words_ids, eos_token_id,");
+    EXPECT_CONTAINS(result->err, "40, limits outputs in place of its max_length");
+
+    expect_refusal(generate_with("{\"num_beams\": 0}", ""), FT_BAD_INPUT,
+                   "generation_config.json: num_beams must be");
+    expect_lines(generate_with("{\"num_beams\": 0}", "--num-beams 4"), FOUR_BEAMS);
+}
+
+static void bad_input_is_refused(void) {
+    expect_refusal(run_shell(PROGRAM " generate"), FT_BAD_INPUT, "name a model");
+    expect_refusal(run_shell(GENERATE " --early-stopping soon"), FT_BAD_INPUT, "never");
+    const program_result *result = run_shell("printf 'count owls\\n\\377\\n' | " GENERATE);
+    expect_refusal(result, FT_BAD_INPUT, "line 2: byte 1 (0xff) is not valid UTF-8");
+    CU_ASSERT(result->out[0] != '\0');
+    expect_refusal(run_shell("echo a | " GENERATE " >/dev/full"), FT_FAILED, "cannot write");
+}
+
+/* An example with 64 beams of 8000 tokens has a cache of 188 MiB. */
+static void the_batch_falls_to_fit_or_the_run_is_refused(void) {
+    if (SANITIZED) {
+        skip_test("a sanitizer's own memory exceeds the budget");
+        return;
+    }
+#define LARGE GENERATE " --num-beams 64 --generation-max-length 8000 </dev/null --device-memory "
+    const program_result *result = run_shell(LARGE "600MiB");
+    CU_ASSERT_EQUAL(result->status, 0);
+    EXPECT_CONTAINS(result->err, "generation batch lowered from 8 to 2");
+    result = run_shell(LARGE "200MiB");
+    expect_refusal(result, FT_DOES_NOT_FIT, "--num-beams 1\n");
+    EXPECT_CONTAINS(result->err, "--generation-max-length ");
+}
+
+TEST_MAIN(TEST(each_line_in_gives_one_line_out), TEST(many_lines_keep_their_order),
+          TEST(the_prefix_and_the_source_limit_apply), TEST(an_answer_does_not_wait_for_more_input),
+          TEST(the_model_s_settings_are_followed_or_named), TEST(bad_input_is_refused),
+          TEST(the_batch_falls_to_fit_or_the_run_is_refused))
