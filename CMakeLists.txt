@@ -14,16 +14,10 @@ find_package(PkgConfig REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-# Adds the folders that exist yet.
-function(ft_add_folders)
-  foreach(folder IN LISTS ARGN)
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-      add_subdirectory(${folder})
-    endif()
-  endforeach()
-endfunction()
-
-ft_add_folders(kernels/cpu kernels/cuda lib cli)
+add_subdirectory(kernels/cpu)
+add_subdirectory(kernels/cuda)
+add_subdirectory(lib)
+add_subdirectory(cli)
 
 add_custom_target(product)
 add_dependencies(product ft-seq2seq)

@@ -5,4 +5,6 @@ function(ft_add_library name)
   target_include_directories(ft_${name} PUBLIC ${PROJECT_SOURCE_DIR}/lib ${PROJECT_SOURCE_DIR}/kernels)
 endfunction()
 
-ft_add_folders(base config device text weights dist model plan tasks train)
+foreach(folder IN ITEMS base config device text weights dist model plan tasks train)
+  add_subdirectory(${folder})
+endforeach()

@@ -28,4 +28,7 @@ function(ft_add_test name)
   ft_register_test(${name} test_${name})
 endfunction()
 
-ft_add_folders(base config text weights gpusim ops cpu device model plan tasks train dist cuda simulated)
+foreach(folder IN ITEMS base config text weights gpusim ops cpu model plan tasks
+                        train dist cuda simulated)
+  add_subdirectory(${folder})
+endforeach()
