@@ -80,7 +80,9 @@ def print_report(report: Json) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="JSON Lines with a source in each row")
+    parser.add_argument(
+        "--data", type=Path, help="JSON Lines of sources; else the sample questions"
+    )
     parser.add_argument("--model", default="google-t5/t5-small")
     parser.add_argument("--prefix", default="translate English to German: ")
     parser.add_argument("--rows", type=int, default=48, help="how many to draw from the data")
@@ -90,12 +92,14 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", type=Path, help="also write the results here")
     arguments = parser.parse_args()
-    available = trainers.read_rows(arguments.data)
+    available = trainers.sample_questions()
+    if arguments.data:
+        available = [row["source"] for row in trainers.read_rows(arguments.data)]
     if not 1 <= arguments.rows <= len(available) or arguments.rounds < 1:
         parser.error(f"--rows must be from 1 to {len(available)}, and --rounds at least 1")
 
     rows = random.Random(0).sample(available, arguments.rows)
-    sources = sorted((arguments.prefix + " ".join(row["source"].split()) for row in rows), key=len)
+    sources = sorted((arguments.prefix + " ".join(row.split()) for row in rows), key=len)
     settings = ("model", "prefix", "rows", "batch", "max_length")
     report = {
         "machine": trainers.describe_machine(),

@@ -54,6 +54,10 @@ def read_rows(path: Path) -> list[Json]:
         return [json.loads(line) for line in lines]
 
 
+def sample_questions() -> list[str]:
+    return [row["question"] for row in read_json(ROOT / "data" / "train_spider.json")]
+
+
 def write_rows(path: Path, rows: Iterable[Json]) -> None:
     lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
     path.write_text("".join(lines), encoding="utf-8")

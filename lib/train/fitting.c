@@ -76,8 +76,8 @@ static void demand_generation(ft_fitting *fitting) {
         longest = limit;
         rows = INT32_MAX;
     }
-    const int64_t tokens =
-        ft_max(longest, ft_search_places(&job->search, 1) + job->search.num_beams);
+    const int64_t tokens = ft_max(longest, (int64_t)job->search.num_beams * job->search.max_length);
+    FT_ASSERT(tokens > 0);
     const int64_t most =
         ft_min(ft_ceil_divide(rows, ft_job_ranks(job)), ft_max(1, MOST_TOKENS / tokens));
     fitting->request.generation =

@@ -8,8 +8,7 @@ PROMPTS = ["translate English to German: ", "translate English to French: ", "su
 
 
 def short_sources():
-    rows = trainers.read_rows(trainers.ROOT / "data" / "train.jsonl")
-    questions = sorted({row["source"].split(" | ")[0] for row in rows}, key=lambda q: (len(q), q))
+    questions = sorted(set(trainers.sample_questions()), key=lambda q: (len(q), q))
     return [PROMPTS[i % len(PROMPTS)] + question for i, question in enumerate(questions[:100])]
 
 

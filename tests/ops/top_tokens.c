@@ -8,10 +8,10 @@ typedef struct {
     int32_t rows, vocabulary, count;
     double deviation, offset; /* of the logits */
     int64_t gap;
-    bool ties;     /* the logits are whole numbers */
-    bool bans;     /* row r bans its r best ids, and the first of them twice */
-    float spoiler; /* if not 0, one logit of row 0 */
+    bool ties; /* the logits are whole numbers */
+    bool bans; /* row r bans its r best ids, and the first of them twice */
     bool misaligned;
+    float spoiler; /* if not 0, one logit of row 0 */
 } top_case;
 
 static const top_case cases[] = {

@@ -152,7 +152,8 @@ static void the_high_water_mark_is_the_plan(void) {
             error);
         CU_ASSERT_EQUAL(self.engine.model.arena.peak.total, planned.peak.total);
         CU_ASSERT(planned.peak.total <= self.engine.fitting.plan.arena.total);
-        CU_ASSERT_EQUAL(self.outputs.total, 4 * ROWS); /* the target length, less the start token */
+        CU_ASSERT_EQUAL(self.outputs.total,
+                        (size_t)4 * ROWS); /* the target length, less the start token */
         CU_ASSERT_EQUAL(self.outputs.cut_rows, ROWS);
         close_run(&self);
     }
