@@ -66,4 +66,4 @@ target_compile_definitions(gpusim PRIVATE GPUSIM_LIBRARY="$<TARGET_FILE_NAME:gpu
 target_link_libraries(gpusim PRIVATE gpusim_headers ft_base)
 add_dependencies(gpusim gpusim_preload)
 
-ft_add_folders(checks)
+add_subdirectory(checks)
