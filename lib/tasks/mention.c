@@ -76,7 +76,8 @@ static bool take_one_of(ft_letters *rest, const wchar_t *choices) {
     while (offset < rest->length && rest->at[offset] == ',') {
         offset++;
     }
-    if (offset == rest->length || wmemchr(choices, rest->at[offset], wcslen(choices)) == NULL) {
+    if (offset == rest->length || rest->at[offset] == 0 ||
+        wcschr(choices, rest->at[offset]) == NULL) {
         return false;
     }
     *rest = ft_letters_part(*rest, offset + 1, rest->length);
