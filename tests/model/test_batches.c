@@ -109,7 +109,7 @@ static void the_decoder_reads_the_start_id_and_then_the_labels(void) {
     int32_t ids[] = {7, 8, 1, 1};
     size_t offsets[] = {0, 3, 4};
     const ft_sequences sequences = {ids, offsets, 4, 3, 0};
-    const ft_dataset dataset = {2, sequences, sequences};
+    const ft_dataset dataset = {.rows = 2, .source = sequences, .target = sequences};
     const ft_batch_member members[] = {{0, 0}, {1, 1}};
     const ft_traits rounding = ft_cuda_traits(80);
     ft_batch batch = ft_batch_outline(ft_batch_size_of(&dataset, members, 2), &rounding);
