@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import trainers
 from trainers import Json
@@ -19,18 +20,24 @@ Timed = tuple[float, list[str]]
 
 
 def time_ours(model: str, sources: list[str], batch: int, search: Json) -> Timed:
-    """A run with no input measures the loading."""
-    start = time.perf_counter()
-    trainers.generate_ours(model, [], batch, search)
-    loaded = time.perf_counter()
-    outputs = trainers.generate_ours(model, sources, batch, search)
-    return time.perf_counter() - loaded - (loaded - start), outputs
+    """The answer to a first line shows that the model is loaded."""
+    command = trainers.generate_command(model, batch, search)
+    with Popen(command, stdin=PIPE, stdout=PIPE, encoding="utf-8") as process:
+        assert process.stdin and process.stdout
+        print(sources[0], file=process.stdin, flush=True)
+        process.stdout.readline()
+        start = time.perf_counter()
+        output, _ = process.communicate("".join(f"{source}\n" for source in sources))
+        seconds = time.perf_counter() - start
+    if process.returncode != 0:
+        raise RuntimeError(f"{' '.join(command)} exited with {process.returncode}")
+    return seconds, output.split("\n")[:-1]
 
 
 def load_and_time(name: str, sources: list[str], batch: int, search: Json) -> Timed:
     config = {"model_name_or_path": name}
     model, tokenizer = trainers.load_model(config), trainers.load_tokenizer(config)
-    trainers.generate_transformers(model, tokenizer, sources[:1], 1, search | {"max_length": 3})
+    trainers.generate_transformers(model, tokenizer, sources[:1], 1, search)
     start = time.perf_counter()
     outputs = trainers.generate_transformers(model, tokenizer, sources, batch, search)
     return time.perf_counter() - start, outputs

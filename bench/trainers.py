@@ -97,12 +97,17 @@ def run_ours(subcommand: Sequence[str], config: Json, *flags: str) -> str:
         return output_of([str(program()), *subcommand, str(path), *flags])
 
 
-def generate_ours(model: str, sources: Sequence[str], batch: int, search: Json) -> list[str]:
+def generate_command(model: str, batch: int, search: Json) -> list[str]:
     """`search` has the arguments of transformers' generate."""
     command = [str(program()), "generate", model, "--device=cpu"]
     command.append(f"--per_device_eval_batch_size={batch}")
     for key, value in search.items():
         command.append(f"--{key.replace('max_length', 'generation_max_length')}={value}")
+    return command
+
+
+def generate_ours(model: str, sources: Sequence[str], batch: int, search: Json) -> list[str]:
+    command = generate_command(model, batch, search)
     return output_of(command, "".join(f"{source}\n" for source in sources)).split("\n")[:-1]
 
 
