@@ -51,6 +51,14 @@ ft_status ft_make_directory(const char *path, ft_error *error) {
     return FT_OK;
 }
 
+ft_status ft_remove_stale(const char *path, ft_error *error) {
+    if (unlink(path) != 0 && errno != ENOENT) {
+        return FT_FAIL(error, FT_FAILED, "cannot remove %s, which is out of date: %s", path,
+                       strerror(errno));
+    }
+    return FT_OK;
+}
+
 ft_status ft_open_input(const char *path, FILE **file, ft_error *error) {
     if (ft_is_directory(path)) {
         return FT_FAIL(error, FT_BAD_INPUT, "%s is a folder; name a file instead", path);

@@ -22,6 +22,9 @@ bool ft_is_directory(const char *path);
 /* With its parents; one that exists is fine. */
 ft_status ft_make_directory(const char *path, ft_error *error);
 
+/* Removes a file that newer ones would contradict; one that is not there is fine. */
+ft_status ft_remove_stale(const char *path, ft_error *error);
+
 /* Opens a file that the user named; a missing or unreadable one is bad input. */
 ft_status ft_open_input(const char *path, FILE **file, ft_error *error);
 

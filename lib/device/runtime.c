@@ -39,9 +39,7 @@ static ft_status find_cuda_module(ft_path *module, ft_error *error) {
     return ft_path_format(module, error, FT_CUDA_MODULE);
 }
 
-/* Whether a GPU is meant to be used here, judged without CUDA: by the driver's device node
- * (/dev/dxg under WSL), unless the user has hidden every GPU. */
-static bool gpu_is_exposed(void) {
+bool ft_gpu_is_exposed(void) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (visible != NULL && (*visible == '\0' || *visible == '-')) {
         return false;
@@ -60,7 +58,7 @@ ft_status ft_load_cuda_backend(const ft_backend **backend, bool *absent, ft_erro
         *(void **)&entry = dlsym(module, "ft_cuda_backend");
     }
     if (entry == NULL) {
-        *absent = !gpu_is_exposed();
+        *absent = !ft_gpu_is_exposed();
         return FT_FAIL(error, FT_FAILED,
                        "the CUDA module cannot be loaded (%s); install CUDA Toolkit 12 or 13 and "
                        "build again",

@@ -18,6 +18,10 @@ typedef struct {
 /* 0 threads: all that the process may use. */
 ft_status ft_runtime_open_cpu(ft_runtime *runtime, int32_t threads, ft_error *error);
 
+/* Whether a GPU is meant to be used here, judged without CUDA: by the driver's device node
+ * (/dev/dxg under WSL), unless the user has hidden every GPU. */
+bool ft_gpu_is_exposed(void);
+
 /* Touches no GPU. If it fails, *absent says whether the machine seems to have none. */
 ft_status ft_load_cuda_backend(const ft_backend **backend, bool *absent, ft_error *error);
 

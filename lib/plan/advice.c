@@ -143,15 +143,22 @@ static ft_status list_remedies(const ft_plan_request *request, char *list, size_
     return FT_OK;
 }
 
-ft_status ft_explain_misfit(const ft_plan_request *request, const ft_plan *plan, ft_error *error) {
+ft_status ft_explain_misfit(const ft_plan_request *request, const ft_plan *plan,
+                            int host_memory_sharers, ft_error *error) {
     char remedies[1024] = "";
     FT_TRY(list_remedies(request, remedies, sizeof remedies, error));
-    return FT_FAIL(error, FT_DOES_NOT_FIT,
-                   "this does not fit: even one example at a time needs %s, and there is %s, which "
-                   "is %s short. What would fit:%s\n  --device-memory %zuMiB, on a device that has "
-                   "that much free%s",
-                   ft_bytes_label(plan->planned_bytes).text, ft_bytes_label(request->budget).text,
-                   ft_bytes_label(plan->planned_bytes - request->budget).text, remedies,
-                   (plan->planned_bytes + FT_MIB - 1) / FT_MIB,
-                   remedies[0] == '\0' ? "\n  a smaller model" : "");
+    const size_t mebibytes = (plan->planned_bytes + FT_MIB - 1) / FT_MIB;
+    char host_flag[64] = "";
+    if (host_memory_sharers > 0) {
+        ft_append(host_flag, sizeof host_flag, " --host-memory %zuMiB",
+                  mebibytes * (size_t)host_memory_sharers);
+    }
+    return FT_FAIL(
+        error, FT_DOES_NOT_FIT,
+        "this does not fit: even one example at a time needs %s, and there is %s, which "
+        "is %s short. What would fit:%s\n  --device-memory %zuMiB%s, on a device that has "
+        "that much free%s",
+        ft_bytes_label(plan->planned_bytes).text, ft_bytes_label(request->budget).text,
+        ft_bytes_label(plan->planned_bytes - request->budget).text, remedies, mebibytes, host_flag,
+        remedies[0] == '\0' ? "\n  a smaller model" : "");
 }

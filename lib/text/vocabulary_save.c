@@ -1,11 +1,9 @@
 /* transformers 5 takes only the pieces and the charsmap from tokenizer.json and imposes its own
  * pipeline, while version 4 runs the pipeline in the file. Writing that of version 5 makes them
  * agree. */
-#include <errno.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/files.h"
 #include "base/json.h"
@@ -157,11 +155,7 @@ static ft_status write_document(const ft_vocabulary *vocabulary, const char *fol
 static ft_status remove_stale(const char *folder, const char *name, ft_error *error) {
     ft_path path;
     FT_TRY(ft_path_format(&path, error, "%s/%s", folder, name));
-    if (unlink(path.text) != 0 && errno != ENOENT) {
-        return FT_FAIL(error, FT_FAILED, "cannot remove %s, which is out of date: %s", path.text,
-                       strerror(errno));
-    }
-    return FT_OK;
+    return ft_remove_stale(path.text, error);
 }
 
 /* For tools that read nothing else. */

@@ -70,6 +70,10 @@ ft_sentence ft_describe_batch(const ft_job *job) {
             config->per_device_train_batch_size, config->gradient_accumulation_steps, ranks,
             ft_plural(ranks), examples, ft_plural(examples));
     }
+    const size_t rows = job->sets[FT_TRAINING_SET].rows;
+    if (rows > 0 && rows < (size_t)examples) {
+        SAY(sentence, " (the data has only %zu)", rows);
+    }
     return sentence;
 }
 

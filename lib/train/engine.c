@@ -149,11 +149,12 @@ static ft_status require_finite(const ft_outcome *outcome, int64_t step, ft_erro
     if (isfinite(outcome->loss) && isfinite(outcome->gradient_norm)) {
         return FT_OK;
     }
-    return FT_FAIL(error, FT_FAILED,
-                   "the %s is not finite at step %lld, so training stops and saves no model; %s",
-                   isfinite(outcome->loss) ? "gradient" : "loss", (long long)step,
-                   step == 1 ? "check the weights that it started from"
-                             : "lower learning_rate or add warm-up");
+    return FT_FAIL(
+        error, FT_FAILED,
+        "the %s is not finite at step %lld, so training stops without saving these weights; %s",
+        isfinite(outcome->loss) ? "gradient" : "loss", (long long)step,
+        step == 1 ? "check the weights that it started from"
+                  : "lower learning_rate or add warm-up");
 }
 
 ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,

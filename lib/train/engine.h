@@ -30,6 +30,7 @@ typedef struct {
     ft_deal deal;
     ft_model model;
     size_t planned_bytes, peak_bytes; /* the largest over the ranks */
+    bool has_saved;                   /* a model to output_dir */
 } ft_engine;
 
 typedef struct {

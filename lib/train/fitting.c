@@ -200,7 +200,8 @@ ft_status ft_fitting_verdict(const ft_fitting *fitting, ft_error *error) {
     if (fitting->plan.fits) {
         return FT_OK;
     }
-    const ft_status status = ft_explain_misfit(&fitting->request, &fitting->plan, error);
+    const ft_status status = ft_explain_misfit(&fitting->request, &fitting->plan,
+                                               fitting->hardware->host_memory_sharers, error);
     if (status == FT_DOES_NOT_FIT && fitting->hardware->tightest_rank >= 0) {
         ft_append(error->message, sizeof error->message,
                   "\nAll ranks plan for the GPU with the least free memory, which is rank %d's.",

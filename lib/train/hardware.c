@@ -1,19 +1,51 @@
 #include "train/hardware.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "dist/probe.h"
 
-enum { ASSUMED_CUDA_ARCH = 80 };
+enum { ASSUMED_CUDA_ARCH = 80, PROBE_SECONDS = 60 };
 
-/* Leaves the runtime closed, with FT_OK and the reason in `error`, on a machine without a GPU. */
+/* Opens no GPU: with none to count, opening only tells an absent one from an unusable one. */
+static bool cuda_finds_no_gpu(void) {
+    const ft_backend *backend = NULL;
+    ft_runtime runtime;
+    ft_error error;
+    bool absent = false;
+    if (ft_load_cuda_backend(&backend, &absent, &error) == FT_OK && backend->count_devices() <= 0) {
+        (void)ft_runtime_open_cuda(&runtime, &(ft_device_options){0}, &absent, &error);
+    }
+    return absent;
+}
+
+/* CUDA's libraries keep well over 100 MiB resident and cannot be unloaded, so a process that is
+ * likely to run on the CPU lets a child look for a GPU. */
+static bool gpu_is_surely_absent(void) {
+    const pid_t child = ft_gpu_is_exposed() ? -1 : ft_fork_dependent();
+    if (child == 0) {
+        alarm(PROBE_SECONDS);
+        _exit(cuda_finds_no_gpu() ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
+    int ending = 0;
+    return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &ending, 0)) == child && ending == 0;
+}
+
+/* Leaves the runtime closed, with FT_OK, on a machine without a GPU. If the config names cuda, the
+ * reason is then in `error`. */
 static ft_status open_gpu_if_present(ft_hardware *hardware, const ft_config *config, int ordinal,
                                      ft_error *error) {
+    if (config->device != FT_USE_CUDA && gpu_is_surely_absent()) {
+        return FT_OK;
+    }
     const ft_device_options options = {.ordinal = ordinal, .tf32 = config->tf32 == FT_SWITCH_ON};
     bool absent = false;
     const ft_status status = ft_runtime_open_cuda(&hardware->runtime, &options, &absent, error);
@@ -45,10 +77,11 @@ static size_t measure_available(ft_hardware *hardware, int host_ranks) {
 }
 
 /* 0 if the config sets no limit. */
-static size_t stated_budget(const ft_hardware *hardware, const ft_config *config, int host_ranks) {
+static size_t read_stated_budget(ft_hardware *hardware, const ft_config *config, int host_ranks) {
     if (!hardware->info.traits.is_host || config->host_memory == 0) {
         return config->device_memory;
     }
+    hardware->host_memory_sharers = host_ranks;
     const size_t share = config->host_memory / (size_t)host_ranks;
     return config->device_memory > 0 ? ft_min_size(config->device_memory, share) : share;
 }
@@ -133,7 +166,7 @@ ft_status ft_hardware_open(ft_hardware *hardware, const ft_config *config, ft_gr
     }
 
     const size_t available = measure_available(hardware, seat.machine_ranks);
-    const size_t stated = stated_budget(hardware, config, seat.machine_ranks);
+    const size_t stated = read_stated_budget(hardware, config, seat.machine_ranks);
     if (stated > available) {
         FT_WARN(log, "the config allows %s of memory, but only %s is free; planning for that",
                 ft_bytes_label(stated).text, ft_bytes_label(available).text);
@@ -175,7 +208,7 @@ ft_status ft_hardware_describe(ft_hardware *hardware, const ft_config *config, c
         hardware->info.traits = ft_cuda_traits(arch);
         snprintf(hardware->info.name, sizeof hardware->info.name, "CUDA GPU (sm_%d)", arch);
     }
-    const size_t stated = stated_budget(hardware, config, host_ranks);
+    const size_t stated = read_stated_budget(hardware, config, host_ranks);
     hardware->budget = stated > 0 ? stated : available;
     if (host_ranks > 1 || config->nnodes > 1) {
         hardware->communication_bytes = hardware->info.traits.collective_bytes;

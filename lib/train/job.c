@@ -140,9 +140,9 @@ ft_status ft_job_open_set(ft_job *job, ft_set set, ft_dataset_options *options, 
 static void warn_of_cut_rows(const ft_job *job, const char *path, const ft_sequences *sequences,
                              const char *side, const char *key) {
     if (sequences->cut_rows > 0) {
-        FT_WARN(job->log, "%s: cut %zu %s%s to %d tokens; raise %s to keep everything", path,
+        FT_WARN(job->log, "%s: cut %zu %s%s to %d token%s; raise %s to keep everything", path,
                 sequences->cut_rows, side, ft_plural((long long)sequences->cut_rows),
-                sequences->longest, key);
+                sequences->longest, ft_plural(sequences->longest), key);
     }
 }
 

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/units.h"
 #include "model/export.h"
 
@@ -33,6 +35,29 @@ ft_status ft_check_output_folder(const ft_config *config, ft_error *error) {
     return FT_OK;
 }
 
+static bool is_same_file(const char *path, const char *other_path) {
+    struct stat one;
+    struct stat other;
+    return stat(path, &one) == 0 && stat(other_path, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
+ft_status ft_warn_of_other_model(const ft_job *job, ft_error *error) {
+    const ft_config *config = job->config;
+    ft_path weights;
+    FT_TRY(ft_output_path(config, WEIGHTS_FILE, &weights, error));
+    if (ft_is_file(weights.text) &&
+        (job->model_source == NULL ||
+         !is_same_file(config->model_name_or_path, config->output_dir))) {
+        FT_WARN(job->log,
+                "this evaluates %s, not the model in %s, where the results go; for that one, add "
+                "--model-name-or-path %s",
+                job->model_source != NULL ? config->model_name_or_path : "random weights",
+                config->output_dir, config->output_dir);
+    }
+    return FT_OK;
+}
+
 ft_status ft_prepare_output_folder(const ft_config *config, size_t bytes, ft_error *error) {
     const char *folder = config->output_dir;
     FT_TRY(ft_make_directory(folder, error));
@@ -52,6 +77,19 @@ ft_status ft_prepare_output_folder(const ft_config *config, size_t bytes, ft_err
     return FT_OK;
 }
 
+/* They describe the model that has just been replaced, and this run may not write its own. */
+static ft_status remove_old_results(const ft_config *config, ft_error *error) {
+    static const char *const names[] = {"trainer_state.json", "train_results.json",
+                                        "eval_results.json", "predict_results.json",
+                                        "all_results.json"};
+    for (size_t i = 0; i < FT_COUNT(names); i++) {
+        ft_path path;
+        FT_TRY(ft_output_path(config, names[i], &path, error));
+        FT_TRY(ft_remove_stale(path.text, error));
+    }
+    return FT_OK;
+}
+
 static ft_status write_model(ft_engine *engine, ft_error *error) {
     const ft_job *job = engine->job;
     const char *folder = job->config->output_dir;
@@ -61,7 +99,10 @@ static ft_status write_model(ft_engine *engine, ft_error *error) {
     FT_TRY(ft_model_save_weights(&engine->model, &engine->staging, weights.text, error));
     FT_TRY(
         ft_architecture_write(&job->layout.architecture, job->config_location.text, folder, error));
-    return ft_tokenizer_save(job->tokenizer, folder, error);
+    FT_TRY(ft_tokenizer_save(job->tokenizer, folder, error));
+    const bool replaces_another_run = job->config->overwrite_output_dir && !engine->has_saved;
+    engine->has_saved = true;
+    return replaces_another_run ? remove_old_results(job->config, error) : FT_OK;
 }
 
 ft_status ft_save_model(ft_engine *engine, ft_error *error) {

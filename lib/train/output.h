@@ -7,6 +7,9 @@
 /* Refuses a folder that holds a model, unless overwrite_output_dir is set. Changes nothing. */
 ft_status ft_check_output_folder(const ft_config *config, ft_error *error);
 
+/* For a job that does not train: warns if the folder holds a model that the job does not use. */
+ft_status ft_warn_of_other_model(const ft_job *job, ft_error *error);
+
 /* Creates the folder, and finds out now if `bytes` cannot be written there later. */
 ft_status ft_prepare_output_folder(const ft_config *config, size_t bytes, ft_error *error);
 

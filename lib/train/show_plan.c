@@ -201,6 +201,10 @@ static ft_status show(ft_job *job, ft_hardware *hardware, ft_fitting *fitting, f
 
 ft_status ft_show_plan(const ft_config *config, ft_format format, FILE *out, const ft_log *log,
                        ft_error *error) {
+    if (!config->do_train && !config->do_eval && !config->do_predict) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "there is nothing to plan; set do_train or do_eval to true");
+    }
     ft_config with_ranks = *config;
     with_ranks.nproc_per_node = ft_count_workers(config);
     ft_job job;

@@ -66,6 +66,8 @@ static ft_status set_up(ft_loop *loop, ft_job *job, ft_error *error) {
     FT_TRY(ft_engine_open(loop->engine, job, error));
     if (training) {
         FT_TRY(ft_loop_prepare(loop, error));
+    } else {
+        FT_TRY(ft_warn_of_other_model(job, error));
     }
     FT_TRY(ft_job_open_weights(job, error));
     if (ft_job_writes(job)) {

@@ -62,6 +62,7 @@ static void bad_usage_gets_status_2(void) {
     expect_refusal(run_shell(PROGRAM), 2, "name a command");
     expect_refusal(run_shell(PROGRAM " trian"), 2, "train");
     expect_refusal(run_shell(PROGRAM " train"), 2, "config file");
+    expect_refusal(run_shell(PROGRAM " plan " MODEL "--do-train false"), 2, "nothing to plan");
     expect_refusal(run_shell(PROGRAM " data " JOB "--split"), 2, "train or eval");
     expect_refusal(run_shell(PROGRAM " data " JOB "--split eval"), 2, "validation_file");
     const program_result *help = run_shell(PROGRAM " bench memory --help");
@@ -75,6 +76,40 @@ static void a_model_is_not_overwritten_unasked(void) {
     expect_refusal(run_shell(PROGRAM " train " JOB "--output-dir '%s'", scratch_path("kept").text),
                    2, "--overwrite-output-dir");
     CU_ASSERT(same_weights("kept", "copy"));
+}
+
+static void a_replaced_model_takes_its_results_along(void) {
+    train_into("replaced", "", JOB "--max-steps 1 --validation-file " FIXTURE_ROWS);
+    CU_ASSERT(ft_is_file(run_file("replaced", "eval_results.json").text));
+    const program_result *result = train_into(
+        "replaced", "", JOB "--max-steps 1 --overwrite-output-dir --global-batch-size 9");
+    EXPECT_CONTAINS(result->err, "(the data has only 8)");
+    CU_ASSERT_FALSE(ft_is_file(run_file("replaced", "eval_results.json").text));
+    CU_ASSERT(ft_is_file(run_file("replaced", "train_results.json").text));
+}
+
+static void eval_says_when_it_passes_over_the_trained_model(void) {
+    train_into("trained", "", JOB "--max-steps 1");
+    const ft_path folder = scratch_path("trained");
+    EXPECT_CONTAINS(run_shell(PROGRAM " eval " JOB "--validation-file " FIXTURE_ROWS
+                                      " --output-dir '%s'",
+                              folder.text)
+                        ->err,
+                    "this evaluates tests/fixtures/relu-tied, not the model in");
+    const program_result *result =
+        run_shell(PROGRAM " eval " JOB "--validation-file " FIXTURE_ROWS
+                          " --output-dir '%s' --model-name-or-path '%s/.'",
+                  folder.text, folder.text);
+    CU_ASSERT_EQUAL(result->status, 0);
+    CU_ASSERT_EQUAL(occurrences(result->err, "warning"), 0);
+}
+
+/* CUDA's libraries, once loaded, would add over 100 MiB. */
+static void looking_for_a_gpu_costs_a_cpu_run_no_memory(void) {
+    train_into("named", "", JOB "--max-steps 1");
+    train_into("found", "CUDA_VISIBLE_DEVICES= ", JOB "--max-steps 1 --device auto");
+    CU_ASSERT(result_number("found", "train_results.json", "peak_bytes") <
+              1.5 * result_number("named", "train_results.json", "peak_bytes"));
 }
 
 static void divergence_names_the_step_and_saves_nothing(void) {
@@ -191,9 +226,10 @@ static void what_cannot_fit_is_refused_before_the_weights(void) {
 /* Each suggestion, pasted onto the command, must make it fit. */
 static void the_advice_works(void) {
     static const char *const jobs[] = {
-        "--device-memory 24GiB --optim adafactor --gradient-checkpointing off "
-        "--max-source-length 2048",
+        ("--device-memory 24GiB --optim adafactor --gradient-checkpointing off "
+         "--max-source-length 2048"),
         "--device-memory 24GiB --max-source-length 512",
+        "--device cpu --host-memory 60GiB --nproc-per-node 2",
         "--device-memory 22.4GiB --max-source-length 8192 --max-target-length 2048",
     };
     const ft_path model = scratch_file("large/config.json", large_model);
@@ -238,7 +274,9 @@ static void bench_memory_measures_each_batch_both_ways(void) {
 }
 
 TEST_MAIN(TEST(bad_input_gets_one_message_and_status_2), TEST(bad_usage_gets_status_2),
-          TEST(a_model_is_not_overwritten_unasked),
+          TEST(a_model_is_not_overwritten_unasked), TEST(a_replaced_model_takes_its_results_along),
+          TEST(eval_says_when_it_passes_over_the_trained_model),
+          TEST(looking_for_a_gpu_costs_a_cpu_run_no_memory),
           TEST(divergence_names_the_step_and_saves_nothing), TEST(the_run_is_announced_and_logged),
           TEST(a_saved_model_evaluates_as_it_did), TEST(the_sample_without_downloads_learns),
           TEST(data_shows_the_ids), TEST(a_gpu_elsewhere_is_planned_from_the_config_alone),
