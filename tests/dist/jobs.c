@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-enum { COMMAND_SIZE = 4096, PATIENCE_SECONDS = 30, POLL_MILLISECONDS = 5 };
+enum { COMMAND_SIZE = 4096, PATIENCE_SECONDS = 50, POLL_MILLISECONDS = 5 };
 
 job start_job(const char *format, ...) {
     static int count;
@@ -138,19 +138,27 @@ pid_t worker_of(const job *self, int rank) {
     return found;
 }
 
-int listen_on_loopback(int *port) {
+static int bind_to_loopback(int *port) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    REQUIRE(bind(listener, (struct sockaddr *)&address, sizeof address) == 0);
-    REQUIRE(listen(listener, 8) == 0);
-    REQUIRE(getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0);
+    const int bound = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    REQUIRE(bind(bound, (struct sockaddr *)&address, sizeof address) == 0);
+    REQUIRE(getsockname(bound, (struct sockaddr *)&address, &(socklen_t){sizeof address}) == 0);
     *port = ntohs(address.sin_port);
+    return bound;
+}
+
+int listen_on_loopback(int *port) {
+    const int listener = bind_to_loopback(port);
+    REQUIRE(listen(listener, 8) == 0);
     return listener;
 }
 
+/* The socket stays open, so that the kernel gives its port to nobody who asks for any. Since it
+ * does not listen, rank 0 can still bind there. */
 int free_port(void) {
     int port = 0;
-    close(listen_on_loopback(&port));
+    const int holder = bind_to_loopback(&port);
+    REQUIRE(setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0);
     return port;
 }
 

@@ -13,6 +13,8 @@
     " --validation-file " FIXTURE_ROWS " --max-target-length 256 --dropout-rate 0.1 "              \
     "--learning-rate 1e-3 --max-steps 3 --global-batch-size 7 --per-device-train-batch-size 2 "
 #define CPU_JOB JOB "--device cpu "
+/* Beside a short ddp_timeout, which would otherwise be the deadline for starting too. */
+#define UNHURRIED_START "--rank-timeout 60 "
 
 typedef struct {
     pid_t pid; /* which leads a process group */
@@ -30,7 +32,7 @@ job start_training(const char *name, const char *variables, const char *format, 
 /* Node `node` of two that meet on loopback, training into the folder `name`. */
 job start_node(const char *name, int node, int port, const char *settings);
 
-/* These end the test, and the job, if they have to wait half as long as the shortest default
+/* These end the test, and the job, if they have to wait nearly as long as the shortest default
  * deadline. So whatever ends a job here is not that. */
 void await_text(job *self, const char *text);
 /* Also expects that no process of the job is left. */

@@ -10,6 +10,7 @@
 #define ENDLESS "--max-steps 100000000 --logging-steps 1000000 --logging-first-step "
 #define UNDER_WAY "step 1/100000000  loss"
 #define SCRIPTED "'" FT_BINARY_DIR "/tests/bin/scripted_rank' "
+#define QUICK_TO_STALL "--nproc-per-node 2 --ddp-timeout 2 " UNHURRIED_START
 
 static job start_endless(const char *settings) {
     job self = start_training("endless", "", CPU_JOB ENDLESS "%s", settings);
@@ -71,31 +72,31 @@ static void expect_stall(job *self, const char *text) {
 }
 
 static void a_missing_stopped_or_stuck_rank_ends_the_job(void) {
-    job withheld = start_node("withheld", 0, free_port(), "--nproc-per-node 2 --rank-timeout 6");
+    job withheld = start_node("withheld", 0, free_port(), "--nproc-per-node 2 --rank-timeout 7");
     job orphan = start_node("withheld", 1, free_port(), "--ddp-timeout 1");
     job stopped[2];
     pid_t victims[2];
     for (int rank = 0; rank < 2; rank++) {
-        stopped[rank] = start_endless("--nproc-per-node 2 --rank-timeout 2");
+        stopped[rank] = start_endless("--nproc-per-node 2 --rank-timeout 4");
         victims[rank] = worker_of(&stopped[rank], rank);
         kill(victims[rank], SIGSTOP);
     }
     const int port = free_port();
-    job nodes[] = {start_node("endless", 0, port, ENDLESS "--rank-timeout 2"),
-                   start_node("endless", 1, port, ENDLESS "--rank-timeout 2")};
+    job nodes[] = {start_node("endless", 0, port, ENDLESS "--rank-timeout 4"),
+                   start_node("endless", 1, port, ENDLESS "--rank-timeout 4")};
     await_text(&nodes[0], UNDER_WAY);
     const pid_t only_worker = worker_of(&nodes[1], 1);
     kill(only_worker, SIGSTOP);
-    job spinning = start_job(SCRIPTED "hang-in-training --nproc-per-node 2 --ddp-timeout 2");
-    job blocked = start_job(SCRIPTED "hang-in-saving --nproc-per-node 2 --ddp-timeout 2");
+    job spinning = start_job(SCRIPTED "hang-in-training " QUICK_TO_STALL);
+    job blocked = start_job(SCRIPTED "hang-in-saving " QUICK_TO_STALL);
 
     expect_failure(&withheld, 1, "waiting for ranks 2-3 of 4 to join rank 0 on ");
-    CU_ASSERT_EQUAL(count_occurrences(withheld.text, ", for up to 6 s\n"), 1);
+    CU_ASSERT_EQUAL(count_occurrences(withheld.text, ", for up to 7 s\n"), 1);
     expect_failure(&orphan, 1, "gave up after 1 s of waiting for rank 0 at 127.0.0.1:");
     for (int rank = 0; rank < 2; rank++) {
-        expect_blame(&stopped[rank], rank, victims[rank], "has not answered for 2 s");
+        expect_blame(&stopped[rank], rank, victims[rank], "has not answered for 4 s");
     }
-    expect_blame(&nodes[0], 1, only_worker, "has not answered for 2 s");
+    expect_blame(&nodes[0], 1, only_worker, "has not answered for 4 s");
     expect_blame(&nodes[1], 1, only_worker, "has been stopped for too long");
     expect_stall(&spinning, "has made no progress in training for 2 s");
     expect_stall(&blocked, "has made no progress in saving for 2 s");
@@ -131,10 +132,10 @@ static void slow_work_and_a_suspended_job_are_not_stalls(void) {
     static mock_hub hub = {.canned = "HTTP/1.1 429 Busy\r\nConnection: close\r\n"
                                      "Retry-After: 3\r\nContent-Length: 0\r\n\r\n",
                            .canned_count = 1};
-    job downloading = start_from_hub(&hub, "--model-name-or-path null --config-name org/model "
-                                           "--nproc-per-node 2 --ddp-timeout 2");
-    job saving = start_job(SCRIPTED "save-slowly --nproc-per-node 2 --ddp-timeout 2");
-    job evaluating = start_job(SCRIPTED "evaluate-slowly --nproc-per-node 2 --ddp-timeout 2");
+    job downloading =
+        start_from_hub(&hub, "--model-name-or-path null --config-name org/model " QUICK_TO_STALL);
+    job saving = start_job(SCRIPTED "save-slowly " QUICK_TO_STALL);
+    job evaluating = start_job(SCRIPTED "evaluate-slowly " QUICK_TO_STALL);
 
     expect_success(&downloading);
     CU_ASSERT(hub.canned_count <= 0);

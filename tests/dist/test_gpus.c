@@ -94,15 +94,18 @@ static void without_either_event_wait_the_streams_race(void) {
 
 /* The trial at the start is three collectives, so the fifth is in the first update. */
 static void a_link_or_a_rank_that_fails_ends_the_job(void) {
-    job hanging = start_on_gpus("failing", "--gpus 2 --inject hang", "--rank-timeout 3");
-    job stalled = start_on_gpus("failing", "--gpus 2 --inject stall=1:5", "--ddp-timeout 3");
     job killed = start_on_gpus("failing", "--gpus 2 --inject kill=1:5", "");
     job corrupt = start_on_gpus("failing", "--gpus 2 --inject wrong-sum", "");
-    expect_failure(&hanging, 1, "the first all-reduce has not completed in 3 s");
-    EXPECT_CONTAINS(hanging.text, "NCCL_P2P_DISABLE=1");
-    expect_failure(&stalled, 1, "all 2 ranks have waited 3 s for an all-reduce");
     expect_failure(&killed, 1, "error: rank 1 (pid ");
     expect_failure(&corrupt, 1, "a trial all-reduce gave 0 instead of 1");
+
+    /* Now that the cores are free, since a simulated micro-batch must end within ddp_timeout. */
+    job hanging = start_on_gpus("failing", "--gpus 2 --inject hang", "--rank-timeout 6");
+    job stalled =
+        start_on_gpus("failing", "--gpus 2 --inject stall=1:5", UNHURRIED_START "--ddp-timeout 6");
+    expect_failure(&hanging, 1, "the first all-reduce has not completed in 6 s");
+    EXPECT_CONTAINS(hanging.text, "NCCL_P2P_DISABLE=1");
+    expect_failure(&stalled, 1, "all 2 ranks have waited 6 s for an all-reduce");
 }
 
 static void each_rank_needs_a_gpu_of_its_own_with_room(void) {

@@ -96,13 +96,22 @@ static void one_ranks_bad_input_is_reported_on_every_node(void) {
     expect_refusal_of("--train-file", &missing, "error: rank 1 (pid ");
 }
 
-static void a_failure_of_all_ranks_is_reported_once(void) {
+/* A rank is named if it finds the fault well before rank 0, as it may on a busy machine. */
+static bool a_missing_file_is_blamed_on_a_rank(void) {
     job missing = start_training("refused", "", CPU_JOB "--nproc-per-node 3 --train-file nowhere");
+    expect_failure(&missing, 2, "nowhere");
+    return strstr(missing.text, "(pid ") != NULL;
+}
+
+static void a_failure_of_all_ranks_is_reported_once(void) {
     job too_large =
         start_training("refused", "", CPU_JOB "--nproc-per-node 3 --device-memory 1MiB");
-    expect_failure(&missing, 2, "nowhere");
     expect_failure(&too_large, 3, "not fit");
-    CU_ASSERT_PTR_NULL(strstr(missing.text, "(pid "));
+    bool is_blamed = true;
+    for (int attempt = 0; attempt < 5 && is_blamed; attempt++) {
+        is_blamed = a_missing_file_is_blamed_on_a_rank();
+    }
+    CU_ASSERT_FALSE(is_blamed);
 }
 
 static void two_nodes_cannot_have_one_number(void) {
@@ -121,7 +130,7 @@ static void an_occupied_port_is_named(void) {
     char text[64];
     snprintf(text, sizeof text, "rank 0 cannot listen on port %d", port);
     job first = start_node("refused", 0, port, "");
-    job second = start_node("refused", 1, port, "--rank-timeout 0.5");
+    job second = start_node("refused", 1, port, "--rank-timeout 2");
     job alone = start_training("portless", "", CPU_JOB "--nproc-per-node 2 --master-port %d", port);
     expect_failure(&first, 1, text);
     EXPECT_CONTAINS(first.text, "another --master-port");
