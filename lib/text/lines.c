@@ -39,7 +39,7 @@ static ft_status check_signature(const ft_lines *lines, ft_error *error) {
         {"\x28\xb5\x2f\xfd", COMPRESSED},
         {"\xfd\x37zXZ", COMPRESSED},
         {"PK\x03\x04", "a zip archive or a spreadsheet; export its rows as JSON Lines"},
-        {"PAR1", "a Parquet file; export its rows as JSON Lines"},
+        {"PAR1\x15", "a Parquet file; export its rows as JSON Lines"},
     };
     const ft_buffer *line = &lines->line;
     const bool starts_wide =
@@ -51,11 +51,22 @@ static ft_status check_signature(const ft_lines *lines, ft_error *error) {
     return verdict == NULL ? FT_OK : FT_FAIL(error, FT_BAD_INPUT, "%s is %s", lines->path, verdict);
 }
 
+static bool ends_line(const ft_lines *lines, int byte) {
+    if (byte != '\r') {
+        return byte == '\n';
+    }
+    const int next = getc_unlocked(lines->file);
+    if (next != '\n') {
+        ungetc(next, lines->file);
+    }
+    return next == '\n' || !lines->keeps_lone_cr;
+}
+
 static ft_status read_line(ft_lines *lines, bool *found, ft_error *error) {
     char chunk[4096];
     size_t used = 0;
     int byte = 0;
-    while ((byte = getc_unlocked(lines->file)) != EOF && byte != '\n' && byte != '\r') {
+    while ((byte = getc_unlocked(lines->file)) != EOF && !ends_line(lines, byte)) {
         chunk[used++] = (char)byte;
         if (used < sizeof chunk) {
             continue;
@@ -67,12 +78,6 @@ static ft_status read_line(ft_lines *lines, bool *found, ft_error *error) {
                            "%s, line %ld: longer than the limit of %s; put each row on a line of "
                            "its own",
                            lines->path, lines->number, ft_bytes_label(MAX_LINE_BYTES).text);
-        }
-    }
-    if (byte == '\r') {
-        const int next = getc_unlocked(lines->file);
-        if (next != '\n') {
-            ungetc(next, lines->file);
         }
     }
     if (ferror(lines->file)) {

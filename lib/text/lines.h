@@ -9,8 +9,9 @@
 typedef struct {
     const char *path;
     FILE *file;
-    long number;    /* of the current line, from 1 */
-    ft_buffer line; /* valid UTF-8, without a byte-order mark or its LF, CRLF or CR */
+    bool keeps_lone_cr; /* as text, so that lines are those that wc and paste count */
+    long number;        /* of the current line, from 1 */
+    ft_buffer line;     /* valid UTF-8, without a byte-order mark or its LF, CRLF or CR */
 } ft_lines;
 
 /* Close it even after a failure. */

@@ -135,7 +135,7 @@ ft_status ft_generate(const ft_config *config, FILE *in, FILE *out, const ft_log
                       ft_error *error) {
     ft_config no_data = *config;
     no_data.do_train = no_data.do_eval = false;
-    session self = {.lines = {.path = "the input", .file = in}};
+    session self = {.lines = {.path = "the input", .file = in, .keeps_lone_cr = true}};
     ft_status status = start(&self, &no_data, log, error);
     if (status == FT_OK) {
         status = answer_all(&self, out, error);

@@ -55,6 +55,8 @@ static void each_line_in_gives_one_line_out(void) {
 
     CU_ASSERT_STRING_EQUAL(run_shell(GENERATE " </dev/null")->out, "");
     CU_ASSERT_STRING_EQUAL(run_shell("printf 'a\\r\\n\\nb' | " GENERATE " | wc -l")->out, "3\n");
+    CU_ASSERT_STRING_EQUAL(run_shell("printf 'a\\rb\\n' | " GENERATE " | wc -l")->out, "1\n");
+    CU_ASSERT_STRING_EQUAL(run_shell("echo 'PAR1 is a gene' | " GENERATE " | wc -l")->out, "1\n");
 }
 
 static void many_lines_keep_their_order(void) {
