@@ -21,6 +21,11 @@ typedef struct {
     ft_encoding encoding;
 } tour;
 
+/* A reader's rows may share a line, or come from several files, so messages count them instead. */
+static const char *place_unit(const ft_dataset_options *options) {
+    return options->reader != NULL ? "row" : "line";
+}
+
 static ft_status encode_side(tour *state, ft_cell cell, int limit, ft_ids *ids,
                              ft_example_side *side, ft_error *error) {
     bool cut = false;
@@ -38,7 +43,7 @@ static ft_status encode_row(tour *state, const ft_row *row, ft_example *example,
     source->size = 0;
     FT_TRY(ft_buffer_append(source, prefix, strlen(prefix), error));
     FT_TRY(ft_buffer_append(source, row->source.text, row->source.size, error));
-    example->line = state->encoding.lost.line = row->line;
+    example->line = row->line;
     FT_TRY(encode_side(state, (ft_cell){source->bytes, source->size}, options->max_source_length,
                        &state->source_ids, &example->source, error));
     return encode_side(state, row->target, options->max_target_length, &state->target_ids,
@@ -47,10 +52,13 @@ static ft_status encode_row(tour *state, const ft_row *row, ft_example *example,
 
 static ft_status visit_row(void *context, const ft_row *row, bool *done, ft_error *error) {
     tour *state = context;
+    const long place = state->options->reader != NULL ? (long)state->rows + 1 : row->line;
+    state->encoding.lost.place = place;
     ft_example example;
     const ft_status status = encode_row(state, row, &example, error);
     if (status != FT_OK) {
-        ft_error_prefix(error, "%s, line %ld", state->options->path, row->line);
+        ft_error_prefix(error, "%s, %s %ld", state->options->path, place_unit(state->options),
+                        place);
         return status;
     }
     *done = ++state->rows == state->options->max_rows;
@@ -72,7 +80,7 @@ ft_status ft_dataset_visit(const ft_dataset_options *options, const ft_tokenizer
                          "%s has no rows; name a file with at least one example", options->path);
     }
     if (status == FT_OK) {
-        ft_lost_characters_report(&state.encoding.lost, options->path, log);
+        ft_lost_characters_report(&state.encoding.lost, options->path, place_unit(options), log);
     }
     free(state.source_text.bytes);
     free(state.source_ids.ids);

@@ -33,7 +33,7 @@ ft_status ft_lost_characters_note(ft_lost_characters *lost, const char *characte
     }
     lost->characters = all;
     memmove(all + low + 1, all + low, (lost->count++ - low) * sizeof *all);
-    all[low] = (ft_lost_character){.count = 1, .first_line = lost->line};
+    all[low] = (ft_lost_character){.count = 1, .first_place = lost->place};
     snprintf(all[low].text, sizeof all[low].text, "%s", character);
     return FT_OK;
 }
@@ -56,7 +56,8 @@ static void quote(const char *character, char *quoted, size_t size) {
     }
 }
 
-void ft_lost_characters_report(ft_lost_characters *lost, const char *path, const ft_log *log) {
+void ft_lost_characters_report(ft_lost_characters *lost, const char *path, const char *unit,
+                               const ft_log *log) {
     if (lost->count == 0) {
         return;
     }
@@ -66,9 +67,9 @@ void ft_lost_characters_report(ft_lost_characters *lost, const char *path, const
         const ft_lost_character *character = &lost->characters[i];
         char quoted[16];
         quote(character->text, quoted, sizeof quoted);
-        ft_append(counts, sizeof counts, "%s%s (%zu time%s, first on line %ld)", i > 0 ? ", " : "",
-                  quoted, character->count, ft_plural((long long)character->count),
-                  character->first_line);
+        ft_append(counts, sizeof counts, "%s%s (%zu time%s, first on %s %ld)", i > 0 ? ", " : "",
+                  quoted, character->count, ft_plural((long long)character->count), unit,
+                  character->first_place);
         if (character->text[0] != '\0') { /* no token can hold a NUL */
             ft_append(setting, sizeof setting, "%s%s", setting[0] != '\0' ? ", " : "", quoted);
         }

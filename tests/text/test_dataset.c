@@ -197,8 +197,29 @@ static void synthetic_rows_depend_only_on_the_seed(void) {
     }
 }
 
-TEST_MAIN(TEST(files_as_editors_save_them_read_the_same), TEST(faults_are_named_with_their_line),
-          TEST(options_choose_columns_prefix_and_rows),
+static ft_status supply_rows_of_one_line(const ft_dataset_options *options, const ft_log *log,
+                                         ft_row_visitor visitor, void *context, ft_error *error) {
+    (void)options, (void)log;
+    bool done = false;
+    FT_TRY(visitor(context, &(ft_row){1, {"a", 1}, {"b", 1}}, &done, error));
+    return visitor(context, &(ft_row){1, {"a<", 2}, {"b", 1}}, &done, error);
+}
+
+static void a_reader_s_rows_are_named_by_number(void) {
+    const ft_dataset_options options = {.path = "list.json", .reader = supply_rows_of_one_line};
+    ft_tokenizer *tokenizer = open_tokenizer(listed_tokenizer("listed").text, NULL);
+    captured_log log;
+    capture_log(&log);
+    ft_dataset dataset;
+    ft_error error;
+    REQUIRE_OK(ft_dataset_load(&options, tokenizer, &log.log, &dataset, &error), error);
+    EXPECT_CONTAINS(log.text, "(1 time, first on row 2)");
+    ft_dataset_free(&dataset);
+    ft_tokenizer_close(tokenizer);
+}
+
+TEST_MAIN(TEST(a_reader_s_rows_are_named_by_number), TEST(files_as_editors_save_them_read_the_same),
+          TEST(faults_are_named_with_their_line), TEST(options_choose_columns_prefix_and_rows),
           TEST(loading_counts_lengths_cuts_and_lost_characters),
           TEST(loaded_rows_have_the_ids_of_single_texts), TEST(a_failed_load_leaves_nothing),
           TEST(synthetic_rows_depend_only_on_the_seed))
