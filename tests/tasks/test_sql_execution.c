@@ -1,7 +1,10 @@
 /* Execution accuracy, and the limits on predicted SQL. */
 #include <dirent.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "tasks/zoo.h"
@@ -156,6 +159,38 @@ static void slow_predictions_are_stopped(void) {
     signal(SIGCHLD, SIG_DFL);
 }
 
+/* Runs in a child, and tells by its status whether every query was a hit. */
+static _Noreturn void score_brief_queries(const char *dataset_dir, double seconds) {
+    enum { COUNT = 40 };
+    static const char query[] = ENDLESS "select max(i) from (select i from n limit 50000)";
+    const ft_sql_options options = {.dataset_dir = dataset_dir, .seconds = seconds};
+    ft_sql_example examples[COUNT];
+    ft_sql_verdict verdicts[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        examples[i] = (ft_sql_example){"zoo", query, query, false};
+    }
+    ft_error error;
+    const bool scored = ft_sql_score(&options, examples, COUNT, verdicts, NULL, &error) == FT_OK;
+    _exit(scored && ft_sql_add_up(examples, verdicts, COUNT).questions.exec == COUNT ? 0 : 1);
+}
+
+static void a_suspension_longer_than_the_limit_costs_no_query(void) {
+    const ft_path dataset = zoo_dataset();
+    const pid_t scorer = fork();
+    REQUIRE(scorer >= 0);
+    if (scorer == 0) {
+        setpgid(0, 0);
+        score_brief_queries(dataset.text, 2);
+    }
+    setpgid(scorer, scorer);
+    poll(NULL, 0, 200);
+    kill(-scorer, SIGSTOP);
+    poll(NULL, 0, 2200);
+    kill(-scorer, SIGCONT);
+    int ending = -1;
+    CU_ASSERT(waitpid(scorer, &ending, 0) == scorer && ending == 0);
+}
+
 static void large_predictions_are_stopped(void) {
     static const char large[] = "select length(hex(zeroblob(10000000))) > 0";
     const ft_sql_options options = {.memory = FT_SQL_MINIMUM_MEMORY};
@@ -201,5 +236,6 @@ TEST_MAIN(TEST(rows_are_a_bag_unless_gold_orders_them), TEST(columns_may_come_in
           TEST(cells_compare_by_value), TEST(both_queries_are_rewritten),
           TEST(what_is_no_query_is_a_miss), TEST(predictions_can_only_read),
           TEST(a_write_ahead_database_gets_no_companions), TEST(slow_predictions_are_stopped),
+          TEST(a_suspension_longer_than_the_limit_costs_no_query),
           TEST(large_predictions_are_stopped), TEST(a_failing_gold_query_is_a_miss_and_a_warning),
           TEST(every_database_of_a_test_suite_must_agree))

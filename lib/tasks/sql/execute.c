@@ -28,11 +28,24 @@ typedef struct {
 
 /* ---- In the child --------------------------------------------------------------------------- */
 
+/* A deadline is counted in ticks because those that come while the process is suspended merge into
+ * one. So pausing a job does not change its score. */
+enum { TICKS_PER_DEADLINE = 20 };
+static volatile sig_atomic_t ticks_left;
+
+static void count_tick(int number) {
+    if (--ticks_left <= 0) {
+        signal(number, SIG_DFL);
+        kill(getpid(), number);
+    }
+}
+
 /* SIGALRM ends the process after that long; 0 calls it off. */
 static void set_deadline(double seconds) {
-    const long long microseconds = (long long)ceil(fmin(seconds, 1e9) * 1e6);
-    const struct itimerval timer = {.it_value = {microseconds / 1000000, microseconds % 1000000}};
-    setitimer(ITIMER_REAL, &timer, NULL);
+    const long long microseconds = (long long)ceil(fmin(seconds, 1e9) * 1e6 / TICKS_PER_DEADLINE);
+    const struct timeval tick = {microseconds / 1000000, microseconds % 1000000};
+    ticks_left = TICKS_PER_DEADLINE;
+    setitimer(ITIMER_REAL, &(struct itimerval){tick, tick}, NULL);
 }
 
 static int allow_only_reading(void *context, int action, const char *first, const char *second,
@@ -178,7 +191,7 @@ static _Noreturn void work(const ft_sql_options *options, const ft_sql_example *
     sigemptyset(&alarm_only);
     sigaddset(&alarm_only, SIGALRM);
     sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
-    signal(SIGALRM, SIG_DFL);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_tick, .sa_flags = SA_RESTART}, NULL);
     /* The other half is for the allocator's overhead, and for blocks being moved. */
     sqlite3_hard_heap_limit64((sqlite3_int64)(options->memory / 2));
     for (; shared->status == FT_OK && shared->next < count; shared->next++) {
