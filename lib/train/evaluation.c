@@ -46,7 +46,18 @@ static ft_status check_set(const ft_job *job, ft_set set, json_object *metrics, 
     return set == FT_EVALUATION_SET ? require_metric(job->config, metrics, error) : FT_OK;
 }
 
+/* As when a flag changes the metric of a file that sets both keys. */
+static void warn_of_rising_loss(const ft_job *job) {
+    const ft_config *config = job->config;
+    if (ft_selects(config) && config->greater_is_better &&
+        strcmp(ft_selection_metric(config), "loss") == 0) {
+        FT_WARN(job->log, "greater_is_better is true, so the model with the highest eval_loss "
+                          "counts as the best; set it to false for the lowest");
+    }
+}
+
 ft_status ft_check_evaluation(const ft_job *job, ft_error *error) {
+    warn_of_rising_loss(job);
     ft_status status = FT_OK;
     for (int set = FT_EVALUATION_SET; set < FT_SET_COUNT && status == FT_OK; set++) {
         json_object *metrics = json_object_new_object();

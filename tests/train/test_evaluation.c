@@ -138,11 +138,13 @@ static void the_best_model_is_kept_and_patience_ends_the_run(void) {
          " --max-source-length 16 --max-target-length 16 --global-batch-size 8 --learning-rate "   \
          "0.003 --lr-scheduler-type constant "
     for (int ranks = 1; ranks <= 2; ranks++) {
-        train_into("best", "",
-                   FALLING "--max-steps 20 --eval-strategy steps --eval-steps 2 --eval-on-start "
-                           "--load-best-model-at-end --greater-is-better --early-stopping-patience "
-                           "2 --nproc-per-node %d",
-                   ranks);
+        const program_result *run = train_into(
+            "best", "",
+            FALLING "--max-steps 20 --eval-strategy steps --eval-steps 2 --eval-on-start "
+                    "--load-best-model-at-end --greater-is-better --early-stopping-patience "
+                    "2 --nproc-per-node %d",
+            ranks);
+        EXPECT_CONTAINS(run->err, "the highest eval_loss counts as the best");
         train_into("short", "", FALLING "--max-steps 2 --nproc-per-node %d", ranks);
         const series losses = logged("best", "eval_loss");
         REQUIRE(losses.count == 4);
@@ -156,9 +158,10 @@ static void the_best_model_is_kept_and_patience_ends_the_run(void) {
     train_into("best", "",
                FALLING
                "--max-steps 2 --eval-strategy steps --eval-steps 1 --load-best-model-at-end");
-    train_into("last", "",
-               FALLING
-               "--max-steps 3 --eval-strategy steps --eval-steps 2 --load-best-model-at-end");
+    const program_result *last = train_into(
+        "last", "",
+        FALLING "--max-steps 3 --eval-strategy steps --eval-steps 2 --load-best-model-at-end");
+    CU_ASSERT_PTR_NULL(strstr(last->err, "greater_is_better"));
     CU_ASSERT(eval_result("last", "eval_loss") < eval_result("best", "eval_loss"));
     CU_ASSERT(!same_weights("last", "best"));
 }
