@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -155,7 +156,19 @@ static ft_status run_program(int argc, char **argv, ft_error *error) {
     return status;
 }
 
+/* Or the first files opened would take those numbers, and be read as input or get the messages. */
+static void fill_closed_standard_streams(void) {
+    int descriptor = 0;
+    do {
+        descriptor = open("/dev/null", O_RDWR);
+    } while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    if (descriptor >= 0) {
+        close(descriptor);
+    }
+}
+
 int main(int argc, char **argv) {
+    fill_closed_standard_streams();
     signal(SIGINT, exit_on_signal);
     signal(SIGTERM, exit_on_signal);
     ft_error error = {0};

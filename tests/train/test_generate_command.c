@@ -54,6 +54,7 @@ static void each_line_in_gives_one_line_out(void) {
     expect_lines(run_shell(SOURCES " | " GENERATE " --generation-num-beams 4"), FOUR_BEAMS);
 
     CU_ASSERT_STRING_EQUAL(run_shell(GENERATE " </dev/null")->out, "");
+    CU_ASSERT_STRING_EQUAL(run_shell(GENERATE " <&-; echo $?")->out, "0\n");
     CU_ASSERT_STRING_EQUAL(run_shell("printf 'a\\r\\n\\nb' | " GENERATE " | wc -l")->out, "3\n");
     CU_ASSERT_STRING_EQUAL(run_shell("printf 'a\\rb\\n' | " GENERATE " | wc -l")->out, "1\n");
     CU_ASSERT_STRING_EQUAL(run_shell("echo 'PAR1 is a gene' | " GENERATE " | wc -l")->out, "1\n");
