@@ -3,6 +3,7 @@ project(ft-seq2seq VERSION 0.1.0 LANGUAGES C CXX)
 
 option(FT_CUDA "Build the CUDA module and its simulator if a toolkit is found" ON)
 option(FT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(FT_FUZZ "Build the libFuzzer programs, with both sanitizers; needs Clang" OFF)
 option(FT_WERROR "Treat compiler warnings as errors" OFF)
 option(BUILD_TESTING "Build the tests" ON)
 

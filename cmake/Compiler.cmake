@@ -21,7 +21,14 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:${warnings}>"
   "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes;-D_GNU_SOURCE>")
 
-if(FT_SANITIZE)
+if(FT_FUZZ)
+  if(NOT CMAKE_C_COMPILER_ID STREQUAL "Clang")
+    message(FATAL_ERROR "FT_FUZZ needs Clang: configure a new folder with CC=clang CXX=clang++")
+  endif()
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=fuzzer-no-link>")
+endif()
+
+if(FT_SANITIZE OR FT_FUZZ)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers};-O1;-g1;-fno-omit-frame-pointer>")
   add_link_options(${sanitizers})

@@ -18,6 +18,12 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return remove(path);
 }
 
+void remove_scratch_folder(void) {
+    if (scratch_folder.text[0] != '\0') {
+        nftw(scratch_folder.text, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    }
+}
+
 static bool is_selected(const char *name, int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], name) == 0) {
@@ -43,9 +49,7 @@ int run_tests(const test_case *cases, size_t count, int argc, char **argv) {
     const bool all_found = argc == 1 || ran == (unsigned)argc - 1;
     const bool failed = CU_get_number_of_failure_records() > 0 || !all_found;
     CU_cleanup_registry();
-    if (scratch_folder.text[0] != '\0') {
-        nftw(scratch_folder.text, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
-    }
+    remove_scratch_folder();
     if (!all_found) {
         fputs("an argument names no test\n", stderr);
     }

@@ -51,6 +51,7 @@ void expect_contains_at(const char *text, const char *part, const char *file, in
 ft_path scratch_path(const char *name);
 /* The same, after writing `text` there; folders in `name` are created. */
 ft_path scratch_file(const char *name, const char *text);
+void remove_scratch_folder(void); /* for a program that does not end through run_tests */
 
 /* A path in the source tree. */
 ft_path source_path(const char *name);
