@@ -128,6 +128,9 @@ struct ft_config {
     double eval_steps; /* logging_steps */
     bool logging_first_step, eval_on_start, disable_tqdm;
     bool predict_with_generate;
+    ft_string_list report_to;
+    bool writes_tensorboard; /* what report_to comes to */
+    char *logging_dir;
 
     /* Choosing the best model */
     bool load_best_model_at_end, greater_is_better;

@@ -142,6 +142,28 @@ static ft_status resolve_selection(ft_config *config, const ft_log *log, ft_erro
     return FT_OK;
 }
 
+static void resolve_trackers(ft_config *config, const ft_log *log) {
+    config->writes_tensorboard = false;
+    for (size_t i = 0; i < config->report_to.count; i++) {
+        const char *tracker = config->report_to.items[i];
+        if (strcasecmp(tracker, "tensorboard") == 0 || strcasecmp(tracker, "all") == 0) {
+            config->writes_tensorboard = true;
+        } else if (strcasecmp(tracker, "wandb") == 0) {
+            config->writes_tensorboard = true;
+            FT_WARN(log, "nothing is sent to wandb: training writes TensorBoard event files to "
+                         "logging_dir instead, which `wandb sync` uploads");
+        } else if (strcasecmp(tracker, "none") != 0) {
+            FT_WARN(log,
+                    "report_to has no effect for \"%.80s\"; it takes tensorboard, wandb, all "
+                    "or none, and metrics.jsonl is always written",
+                    tracker);
+        }
+    }
+    if (config->logging_dir != NULL && !config->writes_tensorboard) {
+        warn_unused(log, "logging_dir", "report_to does not name tensorboard");
+    }
+}
+
 static ft_status check_together(const ft_config *config, ft_error *error) {
     if (config->model_name_or_path == NULL && config->config_name == NULL) {
         return FT_FAIL(
@@ -244,6 +266,7 @@ ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error
     FT_TRY(resolve_warmup(config, log, error));
     FT_TRY(resolve_evaluation(config, log, error));
     FT_TRY(resolve_selection(config, log, error));
+    resolve_trackers(config, log);
     warn_of_idle_data_keys(config, log);
     warn_of_idle_keys(config, log);
     return FT_OK;

@@ -81,7 +81,7 @@ static const char no_constraint[] =
     "constrained decoding is not offered, so outputs are decoded without it";
 static const char own_metrics[] = "the metrics are built in";
 static const char no_tracker[] =
-    "metrics go to the log and to trainer_state.json, not to a tracker";
+    "metrics go to metrics.jsonl and to TensorBoard, and to no other tracker";
 static const char no_upload[] = "nothing is uploaded";
 static const char no_loader[] =
     "examples are tokenised before training, without a loader or a cache";
@@ -340,6 +340,11 @@ const ft_key ft_keys[] = {
     SETTING(logging_steps, REAL, "Updates between log entries.", .range = &steps, .initial = "500"),
     SETTING(logging_first_step, BOOLEAN, "Whether to log the first update too.",
             .initial = "false"),
+    SETTING(report_to, LIST,
+            "Trackers. tensorboard writes event files to logging_dir, and so do wandb and all.",
+            .otherwise = "none", .per_host = true),
+    SETTING(logging_dir, PATH, "Where TensorBoard's event files go.",
+            .otherwise = "runs, in output_dir", .per_host = true),
     SETTING(disable_tqdm, BOOLEAN, "Whether to hide the progress bar.", .initial = "false",
             .per_host = true),
     SETTING(eval_strategy, CHOICE, "When to evaluate during training.", .words = strategies,
@@ -364,9 +369,7 @@ const ft_key ft_keys[] = {
             "Only a gain of more than this over the best so far counts.",
             .range = &ft_range_not_negative, .initial = "0"),
     REFUSED(eval_delay, "0", "remove it to evaluate from the start"),
-    NO_EFFECT(report_to, "none", no_tracker),
     NO_EFFECT(run_name, "", no_tracker),
-    NO_EFFECT(logging_dir, "", no_tracker),
     NO_EFFECT(project, "huggingface", no_tracker),
     NO_EFFECT(trackio_space_id, "trackio", no_tracker),
     NO_EFFECT(trackio_bucket_id, "", no_tracker),

@@ -166,6 +166,20 @@ static ft_status run_trials(const ft_job *job, shared_results *shared, ft_error 
     return FT_OK;
 }
 
+static ft_status require_a_fit(const ft_memory_bench *bench, ft_error *error) {
+    size_t least = SIZE_MAX;
+    for (int i = 0; i < bench->count; i++) {
+        if (bench->trials[i].fits) {
+            return FT_OK;
+        }
+        least = ft_min_size(least, bench->trials[i].planned_bytes);
+    }
+    return FT_FAIL(error, FT_DOES_NOT_FIT,
+                   "nothing was measured: one example needs %s, and %s is to be had; "
+                   "`ft-seq2seq plan` with the same settings says what would fit",
+                   ft_bytes_label(least).text, ft_bytes_label(bench->budget).text);
+}
+
 ft_status ft_bench_memory(const ft_config *config, ft_format format, FILE *out, const ft_log *log,
                           ft_error *error) {
     shared_results *shared =
@@ -181,6 +195,7 @@ ft_status ft_bench_memory(const ft_config *config, ft_format format, FILE *out, 
     if (status == FT_OK) {
         (format == FT_FORMAT_JSON ? ft_print_memory_json : ft_print_memory_table)(&shared->bench,
                                                                                   out);
+        status = require_a_fit(&shared->bench, error);
     }
     ft_job_close(&job);
     munmap(shared, sizeof *shared);

@@ -94,6 +94,9 @@ static ft_status save_results(ft_loop *loop, FILE *out, ft_error *error) {
 /* A model is saved before the last evaluation, so that no failure there can cost the training. */
 static ft_status train(ft_loop *loop, ft_error *error) {
     const ft_job *job = loop->engine->job;
+    if (ft_job_writes(job)) {
+        FT_TRY(ft_history_start_reports(&loop->history, job->config, job->log, error));
+    }
     FT_TRY(ft_loop_run(loop, error));
     const bool holds_best = job->config->load_best_model_at_end && loop->selection.best_step > 0;
     if (!holds_best) {

@@ -262,7 +262,9 @@ static void a_key_that_does_nothing_gets_one_warning(void) {
     static const char *const cases[][2] = {
         {"'adam_eps': 1e-6", "\"adam_eps\" is ignored; the nearest known key is adam_epsilon"},
         {"'Learning Rate': 1", "nearest known key is learning_rate"},
-        {"'report_to': ['wandb']", "report_to has no effect"},
+        {"'report_to': ['wandb']", "`wandb sync`"},
+        {"'report_to': ['tensorboard', 'mlflow']", "report_to has no effect for \"mlflow\""},
+        {"'logging_dir': 'logs'", "logging_dir has no effect"},
         {"'save_steps': 64", "save_steps has no effect: one model is saved"},
         {"'hub_token': 'secret'", "hub_token has no effect"},
         {"'adafactor': true, 'adam_epsilon': 1e-6, 'adam_beta1': 0.9",

@@ -105,8 +105,8 @@ static void a_written_config_reads_back(void) {
             "'adafactor': true, 'learning_rate': 2.910635913133073e-05, 'seed': 42, "
             "'logging_steps': 0.1, 'added_tokens': [' <=', 'null'], 'source_prefix': 'null', "
             "'validation_file': 'v', 'dropout_rate': 0, 'device_memory': '1.5GB', 'cuda_arch': "
-            "'sm_75', 'bf16': false, 'micro_batch_tokens': 'auto', 'warmup_steps': 9, 'report_to': "
-            "'wandb', 'lr_scheduler_type': 'inverse_sqrt', 'lr_scheduler_kwargs': {'timescale': 3}",
+            "'sm_75', 'bf16': false, 'micro_batch_tokens': 'auto', 'warmup_steps': 9, 'run_name': "
+            "'first', 'lr_scheduler_type': 'inverse_sqrt', 'lr_scheduler_kwargs': {'timescale': 3}",
             "--warmup_ratio 0.5")
             ->config;
     first->max_steps = 11;
