@@ -19,6 +19,11 @@ typedef enum {
     FT_FAILED = 1,
     FT_BAD_INPUT = 2,
     FT_DOES_NOT_FIT = 3,
+    /* 128 + the signal that ft_train or ft_evaluate has stopped for: see docs/checkpoints.md */
+    FT_STOPPED_BY_SIGHUP = 129,
+    FT_STOPPED_BY_SIGINT = 130,
+    FT_STOPPED_BY_SIGUSR1 = 138,
+    FT_STOPPED_BY_SIGTERM = 143,
 } ft_status;
 
 typedef struct {

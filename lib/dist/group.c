@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "base/signals.h"
 #include "dist/group_state.h"
 #include "dist/rendezvous.h"
 
@@ -132,7 +133,7 @@ ft_seat ft_group_seat(const ft_group *group) {
 
 /* ---- With the lock held -------------------------------------------------------------------- */
 
-static ft_status outcome(const ft_group *group, ft_error *error) {
+ft_status ft_job_outcome(const ft_group *group, ft_error *error) {
     if (!group->has_failed) {
         return FT_OK;
     }
@@ -172,7 +173,7 @@ ft_status ft_group_report(ft_group *group, ft_activity activity, ft_error *error
     }
     pthread_mutex_lock(&group->lock);
     set_activity(group, activity);
-    const ft_status status = outcome(group, error);
+    const ft_status status = ft_job_outcome(group, error);
     pthread_mutex_unlock(&group->lock);
     return status;
 }
@@ -191,7 +192,7 @@ ft_status ft_group_exchange(ft_group *group, const void *own, size_t size, void 
     while (group->collected.bytes == NULL && !group->has_ended) {
         pthread_cond_wait(&group->changed, &group->lock);
     }
-    const ft_status status = outcome(group, error);
+    const ft_status status = ft_job_outcome(group, error);
     if (status == FT_OK) {
         FT_ASSERT(group->collected.bytes != NULL && group->collected.size == size);
         memcpy(all, group->collected.bytes, (size_t)group->seat.ranks * size);
@@ -205,6 +206,19 @@ ft_status ft_group_exchange(ft_group *group, const void *own, size_t size, void 
 
 ft_status ft_group_barrier(ft_group *group, ft_error *error) {
     return ft_group_exchange(group, "", 0, &(char){0}, error);
+}
+
+ft_status ft_group_broadcast(ft_group *group, void *bytes, size_t size, ft_error *error) {
+    char *all = malloc((size_t)ft_group_seat(group).ranks * size);
+    if (all == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    const ft_status status = ft_group_exchange(group, bytes, size, all, error);
+    if (status == FT_OK) {
+        memcpy(bytes, all, size);
+    }
+    free(all);
+    return status;
 }
 
 ft_status ft_group_largest(ft_group *group, size_t *value, ft_error *error) {
@@ -225,7 +239,7 @@ ft_status ft_fail_job(ft_group *group, ft_status status, ft_error *error) {
     tell_rank_0(group, FT_VERDICT, &verdict, sizeof verdict);
     await_end(group, ANSWER_SECONDS);
     ft_conclude(group, &verdict);
-    status = outcome(group, error);
+    status = ft_job_outcome(group, error);
     pthread_mutex_unlock(&group->lock);
     return status;
 }
@@ -258,7 +272,7 @@ static ft_status finish(ft_group *group, ft_error *error) {
     while (!group->has_ended) {
         pthread_cond_wait(&group->changed, &group->lock);
     }
-    const ft_status status = outcome(group, error);
+    const ft_status status = ft_job_outcome(group, error);
     pthread_mutex_unlock(&group->lock);
     return status;
 }
@@ -267,7 +281,12 @@ ft_status ft_group_end(ft_group *group, ft_status status, ft_error *error) {
     if (group == NULL) {
         return status;
     }
-    status = status == FT_OK ? finish(group, error) : fail(group, status, error);
+    if (status == FT_OK || ft_is_stop(status)) {
+        const ft_status ending = finish(group, error);
+        status = ending != FT_OK ? ending : status;
+    } else {
+        status = fail(group, status, error);
+    }
     disconnect(group);
     return status;
 }

@@ -21,7 +21,8 @@ ft_status ft_group_join(const ft_placement *placement, const ft_config *config, 
                         ft_last_resort *last_resort, ft_group **group, ft_error *error);
 
 /* Gives the outcome of the job, which is FT_OK only if it is for every rank, and otherwise the
- * failure that came first. Disconnects the device. */
+ * failure that came first. A stop, which all ranks must share, is no failure. Disconnects the
+ * device. */
 ft_status ft_group_end(ft_group *group, ft_status status, ft_error *error);
 void ft_group_leave(ft_group *group);
 
@@ -51,11 +52,21 @@ typedef enum {
 /* Counts as progress. Never waits, and fails if the job has. */
 ft_status ft_group_report(ft_group *group, ft_activity activity, ft_error *error);
 
+/* A place where work can be given up. Every rank passes the same common points, and any number of
+ * its own. No collective or exchange may come between an own point and the next common one. */
+typedef enum { FT_OWN_POINT, FT_COMMON_POINT } ft_stop_point;
+
+/* After a stop signal to any rank, gives that signal's status on all of them, at places between
+ * which no collective is outstanding. The group stays usable, for saving. */
+ft_status ft_group_heed_stop(ft_group *group, ft_stop_point point, ft_error *error);
+
 /* Bookkeeping over the control connections, not for tensors. Fills `all` with the `size` bytes
  * that each rank gives, by rank. */
 ft_status ft_group_exchange(ft_group *group, const void *own, size_t size, void *all,
                             ft_error *error);
 ft_status ft_group_barrier(ft_group *group, ft_error *error);
+/* Replaces a few bytes with rank 0's. */
+ft_status ft_group_broadcast(ft_group *group, void *bytes, size_t size, ft_error *error);
 
 /* Replaces *value with the largest that any rank gives. */
 ft_status ft_group_largest(ft_group *group, size_t *value, ft_error *error);

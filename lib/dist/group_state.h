@@ -56,6 +56,11 @@ struct ft_group {
     ft_collection collected;  /* for the main thread to take */
     int finished_ranks;       /* on rank 0 */
     bool has_ended, is_leaving;
+    struct {
+        int64_t passed_points, last_point; /* common ones */
+        int reports;                       /* on rank 0 */
+        bool has_reported, is_settled;
+    } stop;
     ft_verdict verdict;
     double ended_at;
     atomic_bool has_failed; /* may be read without the lock */
@@ -68,6 +73,14 @@ void ft_conclude(ft_group *group, const ft_verdict *verdict);
 
 /* Acts on a message from `rank`, which on rank 0 may be rank 0 itself. */
 void ft_handle_message(ft_group *group, int rank, const ft_message *message);
+
+/* FT_OK unless the job has failed. */
+ft_status ft_job_outcome(const ft_group *group, ft_error *error);
+
+/* Once a signal has asked for a stop: tells the others, unless that has been done. */
+void ft_report_stop_point(ft_group *group);
+/* False if the message is of another kind. */
+bool ft_handle_stop_message(ft_group *group, const ft_message *message);
 
 /* ---- Without it ---------------------------------------------------------------------------- */
 

@@ -214,14 +214,14 @@ static void supervise(launcher *self) {
 }
 
 static ft_status explain_outcome(const launcher *self, ft_error *error) {
-    if (self->failure.status != FT_OK && self->signal_number != 0) {
+    ft_verdict told;
+    const bool is_told =
+        !self->died_of_signal && read(self->verdicts[0], &told, sizeof told) == sizeof told;
+    if (!is_told && self->failure.status != FT_OK && self->signal_number != 0) {
         raise(self->signal_number); /* pending until the mask is restored */
         return FT_FAIL(error, FT_FAILED, "stopped by signal %d (%s)", self->signal_number,
                        strsignal(self->signal_number));
     }
-    ft_verdict told;
-    const bool is_told =
-        !self->died_of_signal && read(self->verdicts[0], &told, sizeof told) == sizeof told;
     const ft_verdict *verdict = is_told ? &told : &self->failure;
     *error = verdict->error;
     return verdict->status;

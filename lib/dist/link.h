@@ -11,12 +11,14 @@
 #include <stdint.h>
 
 typedef enum {
-    FT_GREETING,  /* to rank 0: who is calling */
-    FT_ABSENTEES, /* from rank 0: text that names the ranks yet to join */
-    FT_ROSTER,    /* from rank 0: an ft_member for each rank */
-    FT_PULSE,     /* both ways, steadily: an ft_pulse */
-    FT_SHARE,     /* to rank 0: one rank's bytes in an exchange; from rank 0: those of all */
-    FT_VERDICT,   /* to rank 0: how one rank has ended; from rank 0: how the job has */
+    FT_GREETING,   /* to rank 0: who is calling */
+    FT_ABSENTEES,  /* from rank 0: text that names the ranks yet to join */
+    FT_ROSTER,     /* from rank 0: an ft_member for each rank */
+    FT_PULSE,      /* both ways, steadily: an ft_pulse */
+    FT_SHARE,      /* to rank 0: one rank's bytes in an exchange; from rank 0: those of all */
+    FT_STOP_CALL,  /* both ways: a signal has come, and how far the sender has got */
+    FT_STOP_POINT, /* from rank 0: how far all are to go */
+    FT_VERDICT,    /* to rank 0: how one rank has ended; from rank 0: how the job has */
 } ft_message_kind;
 
 typedef struct {

@@ -95,7 +95,7 @@ void ft_handle_message(ft_group *group, int rank, const ft_message *message) {
         collect_share(group, rank, message);
     } else if (message->kind == FT_SHARE) {
         receive_shares(group, message);
-    } else {
+    } else if (!ft_handle_stop_message(group, message)) {
         fail_out_of_step(group, rank);
     }
 }

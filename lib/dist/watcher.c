@@ -179,6 +179,7 @@ static void keep_watch(watcher *self) {
         ft_link_close(&group->roster.links[0]);
         return;
     }
+    ft_report_stop_point(group);
     if (self->now - self->pulsed_at >= PULSE_SECONDS) {
         send_pulse(self);
     }
