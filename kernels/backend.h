@@ -28,7 +28,7 @@ extern "C" {
 #endif
 
 /* Raised with every change to this file, so that a stale module is refused instead of misread. */
-enum { FT_BACKEND_VERSION = 3 };
+enum { FT_BACKEND_VERSION = 4 };
 
 /* ---- Operands ------------------------------------------------------------------------------ */
 
@@ -134,6 +134,13 @@ typedef struct {
     ft_matrix input, output;
     ft_dropout dropout;
 } ft_cast;
+
+/* output = output_weight * output + input_weight * dropout(input). Both have one type. */
+typedef struct {
+    ft_matrix input, output;
+    ft_dropout dropout;
+    float input_weight, output_weight;
+} ft_blend;
 
 enum {
     FT_MAX_HEAD_SIZE = 256,
@@ -271,6 +278,9 @@ struct ft_traits {
 ft_traits ft_cpu_traits(int32_t threads);
 ft_traits ft_cuda_traits(int32_t arch);
 
+/* The host memory that this process could still take, whichever backend it uses. */
+size_t ft_free_host_bytes(void);
+
 /* ---- The device ---------------------------------------------------------------------------- */
 
 typedef struct ft_device ft_device;
@@ -329,6 +339,14 @@ typedef struct {
     int64_t count;
 } ft_all_reduce;
 
+/* Between one rank and all the others, in place. A broadcast gives every rank the root's bytes.
+ * A reduction reads them as floats, and leaves their sum on the root and garbage elsewhere. */
+typedef struct {
+    void *data;
+    size_t bytes; /* not zero */
+    int32_t root;
+} ft_rooted;
+
 typedef struct {
     int32_t version; /* FT_BACKEND_VERSION */
 
@@ -376,6 +394,8 @@ typedef struct {
     void (*connect)(ft_device *device, const ft_peers *peers);
     void (*disconnect)(ft_device *device);
     void (*all_reduce)(ft_device *device, const ft_all_reduce *op);
+    void (*reduce)(ft_device *device, const ft_rooted *op);
+    void (*broadcast)(ft_device *device, const ft_rooted *op);
 
     /* Optional. Names a phase for a profiler; phases nest. */
     void (*begin_phase)(ft_device *device, const char *name);
@@ -389,6 +409,7 @@ typedef struct {
     void (*activation)(ft_device *device, const ft_activation *op);
     void (*activation_backward)(ft_device *device, const ft_activation *op);
     void (*cast)(ft_device *device, const ft_cast *op);
+    void (*blend)(ft_device *device, const ft_blend *op);
     void (*attention)(ft_device *device, const ft_attention *op);
     void (*attention_backward)(ft_device *device, const ft_attention_backward *op);
     void (*cross_entropy)(ft_device *device, const ft_cross_entropy *op);

@@ -128,15 +128,28 @@ static void disconnect_ranks(ft_device *device) {
     device->collectives = NULL;
 }
 
-static void all_reduce(ft_device *device, const ft_all_reduce *op) {
-    if (require(device, __func__, device->collectives != NULL, "the ranks are not connected")) {
-        ft_collectives_queue(device->collectives, op);
+static void queue_collective(ft_device *device, const ft_gloo_call *call) {
+    if (require(device, "a collective", device->collectives != NULL,
+                "the ranks are not connected")) {
+        ft_collectives_queue(device->collectives, call);
     }
+}
+
+static void all_reduce(ft_device *device, const ft_all_reduce *op) {
+    queue_collective(device, &(ft_gloo_call){FT_GLOO_ALL_REDUCE, .sum = *op});
+}
+
+static void reduce(ft_device *device, const ft_rooted *op) {
+    queue_collective(device, &(ft_gloo_call){FT_GLOO_REDUCE, .rooted = *op});
+}
+
+static void broadcast(ft_device *device, const ft_rooted *op) {
+    queue_collective(device, &(ft_gloo_call){FT_GLOO_BROADCAST, .rooted = *op});
 }
 
 static void await_collectives(ft_device *device, uint64_t count) {
     const char *problem = ft_collectives_await(device->collectives, count);
-    require(device, "all_reduce", problem == NULL, problem);
+    require(device, "talking to other ranks", problem == NULL, problem);
 }
 
 static uint64_t queued_on(const ft_device *device, ft_stream stream) {
@@ -273,6 +286,12 @@ static void cast(ft_device *device, const ft_cast *op) {
     }
 }
 
+static void blend(ft_device *device, const ft_blend *op) {
+    if (may_run(device, __func__, is_bf16(op->input) || is_bf16(op->output), 0)) {
+        device->kernels->blend(&device->cpu, op);
+    }
+}
+
 static void attention(ft_device *device, const ft_attention *op) {
     if (may_run(device, __func__, is_bf16(op->query),
                 attention_scratch_bytes(device->cpu.threads, op->head_size))) {
@@ -357,6 +376,8 @@ const ft_backend *ft_cpu_backend(void) {
         .connect = connect_ranks,
         .disconnect = disconnect_ranks,
         .all_reduce = all_reduce,
+        .reduce = reduce,
+        .broadcast = broadcast,
         .matmul = matmul,
         .embed = embed,
         .embed_backward = embed_backward,
@@ -365,6 +386,7 @@ const ft_backend *ft_cpu_backend(void) {
         .activation = activation,
         .activation_backward = activation_backward,
         .cast = cast,
+        .blend = blend,
         .attention = attention,
         .attention_backward = attention_backward,
         .cross_entropy = cross_entropy,

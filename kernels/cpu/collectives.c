@@ -7,8 +7,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "gloo.h"
-
 enum {
     QUEUE_LENGTH = 1024, /* more than any model has layers */
     NANOSECONDS = 1000000000,
@@ -21,7 +19,7 @@ struct ft_collectives {
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    ft_all_reduce queue[QUEUE_LENGTH]; /* number n is at n % QUEUE_LENGTH */
+    ft_gloo_call queue[QUEUE_LENGTH]; /* number n is at n % QUEUE_LENGTH */
     uint64_t queued, finished;
     bool is_stopping;
     char failure[256]; /* empty until there is one; later operations are skipped */
@@ -36,10 +34,10 @@ static void *serve(void *context) {
             pthread_cond_wait(&stream->changed, &stream->lock);
             continue;
         }
-        const ft_all_reduce op = stream->queue[stream->finished % QUEUE_LENGTH];
+        const ft_gloo_call op = stream->queue[stream->finished % QUEUE_LENGTH];
         pthread_mutex_unlock(&stream->lock);
         const bool has_just_failed =
-            failure[0] == '\0' && !ft_gloo_all_reduce(stream->gloo, &op, failure, sizeof failure);
+            failure[0] == '\0' && !ft_gloo_run(stream->gloo, &op, failure, sizeof failure);
         pthread_mutex_lock(&stream->lock);
         if (has_just_failed) {
             memcpy(stream->failure, failure, sizeof failure);
@@ -118,7 +116,7 @@ uint64_t ft_collectives_queued(const ft_collectives *stream) {
     return stream != NULL ? stream->queued : 0;
 }
 
-void ft_collectives_queue(ft_collectives *stream, const ft_all_reduce *op) {
+void ft_collectives_queue(ft_collectives *stream, const ft_gloo_call *op) {
     if (stream->queued >= QUEUE_LENGTH) {
         ft_collectives_await(stream, stream->queued - QUEUE_LENGTH + 1);
     }

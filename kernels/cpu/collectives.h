@@ -1,9 +1,9 @@
-/* The CPU's collective stream: a thread that runs queued all-reduces in order, while the caller
+/* The CPU's collective stream: a thread that runs queued collectives in order, while the caller
  * goes on computing. Functions that take NULL treat it as a stream with nothing on it. */
 #ifndef FT_KERNELS_CPU_COLLECTIVES_H
 #define FT_KERNELS_CPU_COLLECTIVES_H
 
-#include "backend.h"
+#include "gloo.h"
 
 typedef struct ft_collectives ft_collectives;
 
@@ -12,7 +12,7 @@ ft_collectives *ft_collectives_start(const ft_peers *peers, char *message, size_
 /* Abandons what is unfinished. */
 void ft_collectives_stop(ft_collectives *stream);
 
-void ft_collectives_queue(ft_collectives *stream, const ft_all_reduce *op);
+void ft_collectives_queue(ft_collectives *stream, const ft_gloo_call *op);
 /* How many have ever been queued. */
 uint64_t ft_collectives_queued(const ft_collectives *stream);
 

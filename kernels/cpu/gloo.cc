@@ -7,7 +7,9 @@
 #include <stdexcept>
 
 #include <gloo/allreduce.h>
+#include <gloo/broadcast.h>
 #include <gloo/math.h>
+#include <gloo/reduce.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
 
@@ -78,14 +80,33 @@ std::shared_ptr<gloo::transport::Device> open_interface(const ft_peers &peers) {
     return gloo::transport::tcp::CreateDevice(choice);
 }
 
+template <typename T> void add(void *sum, const void *left, const void *right, size_t count) {
+    gloo::sum<T>(sum, left, right, count);
+}
+
 template <typename T> void sum_in_place(const ft_gloo &gloo, const ft_all_reduce &op) {
     gloo::AllreduceOptions options(gloo.context);
     options.setOutput(static_cast<T *>(op.values), static_cast<size_t>(op.count));
-    options.setReduceFunction([](void *sum, const void *left, const void *right, size_t count) {
-        gloo::sum<T>(sum, left, right, count);
-    });
+    options.setReduceFunction(add<T>);
     options.setTimeout(forever);
     gloo::allreduce(options);
+}
+
+void sum_on_root(const ft_gloo &gloo, const ft_rooted &op) {
+    gloo::ReduceOptions options(gloo.context);
+    options.setOutput(static_cast<float *>(op.data), op.bytes / sizeof(float));
+    options.setRoot(op.root);
+    options.setReduceFunction(add<float>);
+    options.setTimeout(forever);
+    gloo::reduce(options);
+}
+
+void copy_from_root(const ft_gloo &gloo, const ft_rooted &op) {
+    gloo::BroadcastOptions options(gloo.context);
+    options.setOutput(static_cast<char *>(op.data), op.bytes);
+    options.setRoot(op.root);
+    options.setTimeout(forever);
+    gloo::broadcast(options);
 }
 
 } // namespace
@@ -113,13 +134,16 @@ void ft_gloo_close(ft_gloo *gloo) {
     delete gloo;
 }
 
-bool ft_gloo_all_reduce(ft_gloo *gloo, const ft_all_reduce *op, char *message,
-                        size_t message_size) {
+bool ft_gloo_run(ft_gloo *gloo, const ft_gloo_call *call, char *message, size_t message_size) {
     try {
-        (op->doubles ? sum_in_place<double> : sum_in_place<float>)(*gloo, *op);
+        if (call->kind == FT_GLOO_ALL_REDUCE) {
+            (call->sum.doubles ? sum_in_place<double> : sum_in_place<float>)(*gloo, call->sum);
+        } else {
+            (call->kind == FT_GLOO_REDUCE ? sum_on_root : copy_from_root)(*gloo, call->rooted);
+        }
         return true;
     } catch (const std::exception &failure) {
-        std::snprintf(message, message_size, "an all-reduce failed (%.160s); check the network",
+        std::snprintf(message, message_size, "a collective failed (%.160s); check the network",
                       failure.what());
         return false;
     }

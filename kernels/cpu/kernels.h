@@ -21,6 +21,7 @@ typedef struct {
     void (*activation)(const ft_cpu *cpu, const ft_activation *op);
     void (*activation_backward)(const ft_cpu *cpu, const ft_activation *op);
     void (*cast)(const ft_cpu *cpu, const ft_cast *op);
+    void (*blend)(const ft_cpu *cpu, const ft_blend *op);
     void (*attention)(const ft_cpu *cpu, const ft_attention *op);
     void (*attention_backward)(const ft_cpu *cpu, const ft_attention_backward *op);
     void (*cross_entropy)(const ft_cpu *cpu, const ft_cross_entropy *op);

@@ -44,3 +44,7 @@ ft_traits ft_cpu_traits(int32_t threads) {
         .scratch_bytes = scratch_bytes,
     };
 }
+
+size_t ft_free_host_bytes(void) {
+    return ft_system_memory("").free_bytes;
+}

@@ -156,17 +156,45 @@ void ft_cuda_disconnect(ft_device *device) {
 
 /* ---- Reducing and waiting ------------------------------------------------------------------ */
 
+static bool may_communicate(ft_device *device) {
+    if (device->communicator == NULL) {
+        ft_cuda_fail(device, "a collective needs the ranks to be connected");
+        return false;
+    }
+    return ft_cuda_enter(device);
+}
+
 void ft_cuda_all_reduce(ft_device *device, const ft_all_reduce *op) {
     const struct ft_communicator *communicator = device->communicator;
-    if (communicator == NULL) {
-        ft_cuda_fail(device, "an all-reduce needs the ranks to be connected");
-    } else if (ft_cuda_enter(device)) {
+    if (may_communicate(device)) {
         complete(device,
                  communicator->nccl.all_reduce(op->values, op->values, (size_t)op->count,
                                                op->doubles ? FT_NCCL_FLOAT64 : FT_NCCL_FLOAT32,
                                                FT_NCCL_SUM, communicator->handle,
                                                device->streams[FT_STREAM_COLLECTIVE]),
                  "an all-reduce");
+    }
+}
+
+void ft_cuda_reduce(ft_device *device, const ft_rooted *op) {
+    const struct ft_communicator *communicator = device->communicator;
+    if (may_communicate(device)) {
+        complete(device,
+                 communicator->nccl.reduce(
+                     op->data, op->data, op->bytes / sizeof(float), FT_NCCL_FLOAT32, FT_NCCL_SUM,
+                     op->root, communicator->handle, device->streams[FT_STREAM_COLLECTIVE]),
+                 "a reduction");
+    }
+}
+
+void ft_cuda_broadcast(ft_device *device, const ft_rooted *op) {
+    const struct ft_communicator *communicator = device->communicator;
+    if (may_communicate(device)) {
+        complete(device,
+                 communicator->nccl.broadcast(op->data, op->data, op->bytes, FT_NCCL_BYTE, op->root,
+                                              communicator->handle,
+                                              device->streams[FT_STREAM_COLLECTIVE]),
+                 "a broadcast");
     }
 }
 
@@ -181,7 +209,7 @@ void ft_cuda_await_stream(ft_device *device, ft_stream stream) {
     const double start = ft_now();
     while (!has_failed(device)) {
         const cudaError_t status = cudaStreamQuery(device->streams[stream]);
-        inquire(device, "an all-reduce");
+        inquire(device, "a collective");
         if (status != cudaErrorNotReady) {
             ft_cuda_check(device, status, "queued work");
             return;

@@ -1,4 +1,4 @@
-/* All-reduces through NCCL, and waits that a dead rank cannot make last forever. */
+/* Collectives through NCCL, and waits that a dead rank cannot make last forever. */
 #ifndef FT_KERNELS_CUDA_COLLECTIVES_H
 #define FT_KERNELS_CUDA_COLLECTIVES_H
 
@@ -7,6 +7,8 @@
 void ft_cuda_connect(ft_device *device, const ft_peers *peers);
 void ft_cuda_disconnect(ft_device *device);
 void ft_cuda_all_reduce(ft_device *device, const ft_all_reduce *op);
+void ft_cuda_reduce(ft_device *device, const ft_rooted *op);
+void ft_cuda_broadcast(ft_device *device, const ft_rooted *op);
 
 /* Returns when the stream is idle or something has failed, on this rank or another. */
 void ft_cuda_await_stream(ft_device *device, ft_stream stream);

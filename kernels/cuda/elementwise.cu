@@ -221,11 +221,28 @@ template <class Input, class Output> __global__ void cast(ft_cast op, Cover cove
         });
 }
 
+template <class Access> __global__ void blend(ft_blend op, Cover cover) {
+    constexpr int kCount = Access::kCount;
+    cover.for_own_vectors<kCount>(
+        op.dropout, [&](const RowDropout &dropout, int64_t row, int64_t column) {
+            const Floats<kCount> added = Access::load(op.input, row, column);
+            const Floats<kCount> factors = dropout.factors<kCount>(column);
+            Floats<kCount> values = Access::load(op.output, row, column);
+#pragma unroll
+            for (int i = 0; i < kCount; i++) {
+                values[i] =
+                    fmaf(op.output_weight, values[i], op.input_weight * (added[i] * factors[i]));
+            }
+            Access::store(op.output, row, column, values);
+        });
+}
+
 /* ---- Launching ----------------------------------------------------------------------------- */
 
 using EmbedKernel = void (*)(ft_embed, Cover);
 using ActivationKernel = void (*)(ft_activation, ft_matrix, Cover);
 using CastKernel = void (*)(ft_cast, Cover);
+using BlendKernel = void (*)(ft_blend, Cover);
 
 const EmbedKernel kEmbed[] = {embed<Fp32x4>, embed<Bf16x8>, embed<Elements>};
 const EmbedKernel kEmbedBackward[] = {embed_backward<Fp32x4>, embed_backward<Bf16x4>,
@@ -238,6 +255,7 @@ const ActivationKernel kActivationBackward[] = {activation<Fp32x4, true>, activa
 const CastKernel kCopy[] = {cast<Fp32x4, Fp32x4>, cast<Bf16x8, Bf16x8>, cast<Elements, Elements>};
 const CastKernel kConvert[] = {cast<Fp32x4, Bf16x4>, cast<Bf16x4, Fp32x4>,
                                cast<Elements, Elements>};
+const BlendKernel kBlend[] = {blend<Fp32x4>, blend<Bf16x8>, blend<Elements>};
 
 void launch_activation(ft_device *device, const char *name, const ActivationKernel *kernels,
                        ft_activation op) {
@@ -254,7 +272,8 @@ void launch_activation(ft_device *device, const char *name, const ActivationKern
 } // namespace
 
 cudaError_t ft_cuda_load_elementwise(void) {
-    return load_all(kEmbed, kEmbedBackward, kActivation, kActivationBackward, kCopy, kConvert);
+    return load_all(kEmbed, kEmbedBackward, kActivation, kActivationBackward, kCopy, kConvert,
+                    kBlend);
 }
 
 void ft_cuda_embed(ft_device *device, const ft_embed *op) {
@@ -287,4 +306,11 @@ void ft_cuda_cast(ft_device *device, const ft_cast *op) {
     const Variant variant = choose_variant(type, are_vectors(count, op->input, op->output));
     launch_over(device, "cast", (converts ? kConvert : kCopy)[variant], op->output,
                 converts ? kVectorsPerThread * count : share_of(variant), *op);
+}
+
+void ft_cuda_blend(ft_device *device, const ft_blend *op) {
+    const ft_dtype type = op->output.type;
+    const Variant variant =
+        choose_variant(type, are_vectors(widest_count(type), op->input, op->output));
+    launch_over(device, "blend", kBlend[variant], op->output, share_of(variant), *op);
 }

@@ -10,6 +10,8 @@ bool ft_nccl_load(ft_nccl_library *nccl, char *problem, size_t size) {
         ft_bind_symbol(library, "ncclCommInitRankConfig", &nccl->connect) &&
         ft_bind_symbol(library, "ncclCommGetAsyncError", &nccl->get_state) &&
         ft_bind_symbol(library, "ncclAllReduce", &nccl->all_reduce) &&
+        ft_bind_symbol(library, "ncclReduce", &nccl->reduce) &&
+        ft_bind_symbol(library, "ncclBroadcast", &nccl->broadcast) &&
         ft_bind_symbol(library, "ncclCommFinalize", &nccl->finalize) &&
         ft_bind_symbol(library, "ncclCommDestroy", &nccl->destroy) &&
         ft_bind_symbol(library, "ncclCommAbort", &nccl->abort) &&

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 enum { FT_NCCL_SUCCESS = 0, FT_NCCL_IN_PROGRESS = 7 };
-enum { FT_NCCL_FLOAT32 = 7, FT_NCCL_FLOAT64 = 8 };
+enum { FT_NCCL_BYTE = 1, FT_NCCL_FLOAT32 = 7, FT_NCCL_FLOAT64 = 8 };
 enum { FT_NCCL_SUM = 0 };
 
 typedef struct ncclComm *ft_nccl_handle;
@@ -33,6 +33,10 @@ typedef struct {
     int (*get_state)(ft_nccl_handle handle, int *state);
     int (*all_reduce)(const void *from, void *to, size_t count, int type, int reduction,
                       ft_nccl_handle handle, cudaStream_t stream);
+    int (*reduce)(const void *from, void *to, size_t count, int type, int reduction, int root,
+                  ft_nccl_handle handle, cudaStream_t stream);
+    int (*broadcast)(const void *from, void *to, size_t count, int type, int root,
+                     ft_nccl_handle handle, cudaStream_t stream);
     int (*finalize)(ft_nccl_handle handle);
     int (*destroy)(ft_nccl_handle handle);
     int (*abort)(ft_nccl_handle handle);

@@ -21,6 +21,7 @@ void ft_cuda_embed_backward(ft_device *device, const ft_embed *op);
 void ft_cuda_activation(ft_device *device, const ft_activation *op);
 void ft_cuda_activation_backward(ft_device *device, const ft_activation *op);
 void ft_cuda_cast(ft_device *device, const ft_cast *op);
+void ft_cuda_blend(ft_device *device, const ft_blend *op);
 
 cudaError_t ft_cuda_load_norm(void);
 void ft_cuda_norm(ft_device *device, const ft_norm *op);

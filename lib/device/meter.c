@@ -73,6 +73,18 @@ static void ignore_fill(ft_device *device, void *to, uint8_t byte, size_t bytes)
     (void)device, (void)to, (void)byte, (void)bytes;
 }
 
+static ft_event *imaginary_event(ft_device *device) {
+    return imaginary_block(device, 0);
+}
+
+static void ignore_destruction(ft_device *device, ft_event *event) {
+    (void)device, (void)event;
+}
+
+static void ignore_event(ft_device *device, ft_stream stream, ft_event *event) {
+    (void)device, (void)stream, (void)event;
+}
+
 static void ignore_squares(ft_device *device, const float *values, int64_t count, double *sum) {
     (void)device, (void)values, (void)count, (void)sum;
 }
@@ -86,6 +98,9 @@ IGNORE(norm)
 IGNORE(norm_backward)
 IGNORE(activation)
 IGNORE(cast)
+IGNORE(blend)
+IGNORE(all_reduce)
+IGNORE(rooted)
 IGNORE(cross_entropy)
 IGNORE(update)
 IGNORE(cached_attention)
@@ -96,9 +111,18 @@ static const ft_backend meter_backend = {
     .version = FT_BACKEND_VERSION,
     .allocate = imaginary_block,
     .release = ignore_release,
+    .allocate_pinned = imaginary_block,
+    .release_pinned = ignore_release,
     .set_scratch = ignore_scratch,
     .copy = ignore_copy,
     .fill = ignore_fill,
+    .create_event = imaginary_event,
+    .destroy_event = ignore_destruction,
+    .record_event = ignore_event,
+    .await_event = ignore_event,
+    .all_reduce = ignore_all_reduce,
+    .reduce = ignore_rooted,
+    .broadcast = ignore_rooted,
     .matmul = count_matmul,
     .embed = ignore_embed,
     .embed_backward = ignore_embed,
@@ -107,6 +131,7 @@ static const ft_backend meter_backend = {
     .activation = ignore_activation,
     .activation_backward = ignore_activation,
     .cast = ignore_cast,
+    .blend = ignore_blend,
     .attention = count_attention,
     .attention_backward = count_attention_backward,
     .cross_entropy = ignore_cross_entropy,
@@ -120,5 +145,6 @@ static const ft_backend meter_backend = {
 void ft_meter_init(ft_meter *meter, const ft_traits *traits) {
     *meter = (ft_meter){.runtime = {.backend = &meter_backend,
                                     .device = (ft_device *)meter,
-                                    .info = {.name = "the meter", .traits = *traits}}};
+                                    .info = {.name = "the meter", .traits = *traits},
+                                    .is_imaginary = true}};
 }

@@ -7,6 +7,7 @@
 static void the_constants_are_nccls(void) {
     CU_ASSERT_EQUAL((int)FT_NCCL_SUCCESS, ncclSuccess);
     CU_ASSERT_EQUAL((int)FT_NCCL_IN_PROGRESS, ncclInProgress);
+    CU_ASSERT_EQUAL((int)FT_NCCL_BYTE, ncclUint8);
     CU_ASSERT_EQUAL((int)FT_NCCL_FLOAT32, ncclFloat32);
     CU_ASSERT_EQUAL((int)FT_NCCL_FLOAT64, ncclFloat64);
     CU_ASSERT_EQUAL((int)FT_NCCL_SUM, ncclSum);

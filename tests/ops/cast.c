@@ -75,3 +75,53 @@ static void run(trial *t, const void *context) {
 void cast(void) {
     RUN_CASES(cases, run);
 }
+
+/* ---- Blending ------------------------------------------------------------------------------ */
+
+typedef struct {
+    const char *name;
+    int64_t rows, columns;
+    float input_weight, output_weight;
+    double dropout;
+    bool misaligned;
+} blend_case;
+
+static const blend_case blend_cases[] = {
+    {"a running mean", 16, 128, 0.001F, 0.999F, .dropout = 0},
+    {"adding with dropout", 33, 72, 1, 1, .dropout = 0.1},
+    {"odd", 131, 27, -0.5F, 2, .dropout = 0.3, .misaligned = true},
+    {"enough to share out", 131, 520, 0.25F, 0.75F, .dropout = 0.1},
+};
+
+typedef struct {
+    operands matrices;
+    const blend_case *spec;
+} blend_operands;
+
+static void launch_blend(const void *context) {
+    const blend_operands *b = context;
+    const operands *o = &b->matrices;
+    backend->blend(device, &(ft_blend){matrix_of(o->input), matrix_of(o->output), o->mask.argument,
+                                       b->spec->input_weight, b->spec->output_weight});
+}
+
+static void run_blend(trial *t, const void *context) {
+    const blend_case *spec = context;
+    t->misaligned = spec->misaligned;
+    operands o = {.mask = new_mask(t, spec->rows, spec->dropout)};
+    o.input = noise(t, "input", t->type, spec->rows, spec->columns, 5);
+    o.output = noise(t, "output", t->type, spec->rows, spec->columns, 5);
+    for (int64_t row = 0; row < spec->rows; row++) {
+        for (int64_t column = 0; column < spec->columns; column++) {
+            const estimate added = dropped(&o.mask, given(o.input, row, column), row, column, 0);
+            expect(o.output, row, column,
+                   plus(times(exactly(spec->output_weight), given(o.output, row, column)),
+                        times(exactly(spec->input_weight), added)));
+        }
+    }
+    execute(t, (ft_limits){.rows = spec->rows}, launch_blend, &(blend_operands){o, spec});
+}
+
+void blend(void) {
+    RUN_CASES(blend_cases, run_blend);
+}

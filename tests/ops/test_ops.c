@@ -21,6 +21,7 @@ static const test_case cases[] = {
     TEST(activation),
     TEST(activation_backward),
     TEST(cast),
+    TEST(blend),
     TEST(attention),
     TEST(cross_entropy),
     TEST(sum_squares),

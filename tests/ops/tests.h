@@ -25,6 +25,7 @@ void norm_backward(void);
 void activation(void);
 void activation_backward(void);
 void cast(void);
+void blend(void);     /* cast.c */
 void attention(void); /* forward and backward */
 void cross_entropy(void);
 void sum_squares(void);

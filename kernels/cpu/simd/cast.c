@@ -20,3 +20,22 @@ static void cast_rows(void *context, ft_part part) {
 void KERNEL(cast)(const ft_cpu *cpu, const ft_cast *op) {
     ft_pool_run_parts(cpu->pool, op->output.rows, op->output.columns, cast_rows, (void *)op);
 }
+
+static void blend_rows(void *context, ft_part part) {
+    const ft_blend *op = context;
+    const int64_t width = op->output.columns;
+    for (int64_t row = part.begin; row < part.end; row++) {
+        const float *input = row_of(&op->input, row);
+        float *output = row_of(&op->output, row);
+        const row_mask mask = mask_of_row(&op->dropout, row);
+        for (int64_t i = 0; i < width; i += LANES) {
+            const floats added = load_up_to(input + i, width - i) * dropout_factors(mask, i);
+            const floats kept = load_up_to(output + i, width - i);
+            store_up_to(output + i, width - i, op->output_weight * kept + op->input_weight * added);
+        }
+    }
+}
+
+void KERNEL(blend)(const ft_cpu *cpu, const ft_blend *op) {
+    ft_pool_run_parts(cpu->pool, op->output.rows, op->output.columns, blend_rows, (void *)op);
+}

@@ -18,6 +18,7 @@ void KERNEL(norm_backward)(const ft_cpu *cpu, const ft_norm_backward *op);
 void KERNEL(activation)(const ft_cpu *cpu, const ft_activation *op);
 void KERNEL(activation_backward)(const ft_cpu *cpu, const ft_activation *op);
 void KERNEL(cast)(const ft_cpu *cpu, const ft_cast *op);
+void KERNEL(blend)(const ft_cpu *cpu, const ft_blend *op);
 void KERNEL(attention)(const ft_cpu *cpu, const ft_attention *op);
 void KERNEL(attention_backward)(const ft_cpu *cpu, const ft_attention_backward *op);
 void KERNEL(cross_entropy)(const ft_cpu *cpu, const ft_cross_entropy *op);

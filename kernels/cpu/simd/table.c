@@ -9,6 +9,7 @@ const ft_cpu_kernels KERNEL(kernels) = {
     .activation = KERNEL(activation),
     .activation_backward = KERNEL(activation_backward),
     .cast = KERNEL(cast),
+    .blend = KERNEL(blend),
     .attention = KERNEL(attention),
     .attention_backward = KERNEL(attention_backward),
     .cross_entropy = KERNEL(cross_entropy),
