@@ -35,9 +35,13 @@ static bool put_string(const store_client *store, const char *text) {
     return put_count(store, strlen(text)) && put(store, text, strlen(text));
 }
 
+/* In one piece: the store forgets that a client is new once it has seen any byte, and hangs up if
+ * the rest was not there yet. Other requests may arrive in parts. */
 static bool validate(const store_client *store) {
     const uint32_t magic = 0x3c85f7ce;
-    return put_opcode(store, VALIDATE) && put(store, &magic, sizeof magic);
+    uint8_t request[1 + sizeof magic] = {VALIDATE};
+    memcpy(request + 1, &magic, sizeof magic);
+    return put(store, request, sizeof request);
 }
 
 static bool set(const store_client *store, const char *key, const char *value) {
