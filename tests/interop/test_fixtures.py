@@ -1,5 +1,7 @@
 """The committed fixtures are what their script makes, up to rounding on another processor."""
 
+import sys
+
 import checks
 import make_fixtures
 import pytest
@@ -37,9 +39,9 @@ def generated_files(folder):
     return {path.relative_to(folder) for pattern in patterns for path in folder.rglob(pattern)}
 
 
-@pytest.mark.filterwarnings("ignore:Both num_training_steps and num_stable_steps")
-def test_fixtures_are_current(tmp_path):
-    make_fixtures.make_fixtures(tmp_path)
+def test_fixtures_are_current(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(trainers.ROOT / "bench"))
+    trainers.output_of([sys.executable, make_fixtures.__file__, str(tmp_path)])
     assert generated_files(make_fixtures.HERE) == generated_files(tmp_path)
     for file in generated_files(tmp_path):
         committed, fresh = make_fixtures.HERE / file, tmp_path / file
