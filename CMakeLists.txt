@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(ft-seq2seq VERSION 0.1.0 LANGUAGES C CXX)
+project(ft-seq2seq VERSION 0.1.0 DESCRIPTION "Fine-tuner for T5 models" LANGUAGES C CXX)
 
 option(FT_CUDA "Build the CUDA module and its simulator if a toolkit is found" ON)
 option(FT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -19,12 +19,16 @@ add_subdirectory(kernels/cpu)
 add_subdirectory(kernels/cuda)
 add_subdirectory(lib)
 add_subdirectory(cli)
+include(cmake/SharedLibrary.cmake)
 
 add_custom_target(product)
-add_dependencies(product ft-seq2seq)
+add_dependencies(product ft-seq2seq ft_seq2seq generated_help)
 if(FT_HAVE_CUDA)
   add_dependencies(product ft_seq2seq_cuda)
 endif()
+
+include(cmake/Install.cmake)
+include(cmake/Package.cmake)
 
 if(BUILD_TESTING)
   enable_testing()

@@ -90,7 +90,7 @@ static ft_status read_required_options(const command *chosen, int count, char **
 ft_status read_arguments(const command *chosen, int count, char **arguments, ft_config *config,
                          invocation *call, ft_error *error) {
     FT_TRY(take_own_options(chosen, &count, arguments, call, error));
-    if (chosen->required_options[0] != NULL) {
+    if (!takes_keys(chosen)) {
         return read_required_options(chosen, count, arguments, call, error);
     }
     if (chosen->needs_no_model) {

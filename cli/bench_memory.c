@@ -9,9 +9,8 @@ const command bench_memory_command = {
     .summary = "measure memory and time, with checkpointing on and off",
     .details = "Runs real updates on rows at the length limits, in a fresh process for each batch\n"
                "size from 1, doubling, up to per_device_train_batch_size. Writes memory.json,\n"
-               "memory.csv and memory.svg to output_dir.\n\n"
-               "Example:\n"
-               "  ft-seq2seq bench memory configs/memory.json --per-device-train-batch-size 4\n",
+               "memory.csv and memory.svg to output_dir. The exit status is 3 if nothing fits.\n",
+    .example = "ft-seq2seq bench memory configs/memory.json --per-device-train-batch-size 4",
     .takes_json = true,
     .run = run,
 };

@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     const char *name; /* one word, or two */
     const char *summary;
-    const char *details; /* for its own --help, with an example */
+    const char *details, *example; /* for its own --help, and the manual page */
     /* A command that has these takes no config and no keys. Each is followed by a path. */
     const char *required_options[MAX_OPTIONS];
     bool takes_json, takes_split, needs_no_model;
@@ -30,5 +30,12 @@ typedef struct {
 
 extern const command train_command, eval_command, generate_command, plan_command, data_command,
     bench_memory_command, score_command, doctor_command;
+
+/* In the order of the help. Ends with NULL. */
+extern const command *const commands[];
+
+static inline bool takes_keys(const command *chosen) {
+    return chosen->required_options[0] == NULL;
+}
 
 #endif

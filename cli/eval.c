@@ -9,8 +9,7 @@ const command eval_command = {
     .summary = "measure a model's loss on the validation data",
     .details =
         "Evaluates model_name_or_path on validation_file. The metrics go to standard output\n"
-        "and to eval_results.json in output_dir.\n\n"
-        "Example:\n"
-        "  ft-seq2seq eval configs/train.json --model-name-or-path runs/t5-small-sql\n",
+        "and to eval_results.json in output_dir.\n",
+    .example = "ft-seq2seq eval configs/train.json --model-name-or-path runs/t5-small-sql",
     .run = run,
 };

@@ -9,42 +9,7 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "console.h"
-
-static const command *const commands[] = {
-    &train_command, &plan_command,  &eval_command,         &generate_command,
-    &data_command,  &score_command, &bench_memory_command, &doctor_command,
-};
-
-static void print_overview(FILE *stream) {
-    fputs("ft-seq2seq fine-tunes T5 models.\n\n"
-          "Usage: ft-seq2seq COMMAND CONFIG [--KEY VALUE]...\n\nCommands:\n",
-          stream);
-    for (size_t i = 0; i < FT_COUNT(commands); i++) {
-        fprintf(stream, "  %-14s %s\n", commands[i]->name, commands[i]->summary);
-    }
-    fputs("\nCONFIG is a JSON file with the keys of transformers' Seq2SeqTrainingArguments. Every "
-          "key\n"
-          "is also a flag. `ft-seq2seq COMMAND --help` lists them.\n\n"
-          "Exit status: 0 done, 2 bad usage or input, 3 does not fit, 1 anything else.\n",
-          stream);
-}
-
-static void print_help(const command *chosen) {
-    char options[256];
-    describe_required_options(chosen, options, sizeof options);
-    if (options[0] != '\0') {
-        printf("Usage: ft-seq2seq %s %s%s\n\n%s", chosen->name, options,
-               chosen->takes_json ? " [--json]" : "", chosen->details);
-        return;
-    }
-    printf("Usage: ft-seq2seq %s %s%s%s [--KEY VALUE]...\n\n%s\n", chosen->name,
-           chosen->takes_model      ? "MODEL"
-           : chosen->needs_no_model ? "[CONFIG]"
-                                    : "CONFIG",
-           chosen->takes_split ? " [--split train|eval]" : "",
-           chosen->takes_json ? " [--json]" : "", chosen->details);
-    ft_config_write_help(stdout);
-}
+#include "help.h"
 
 static bool asks_for_help(int count, char **arguments) {
     for (int i = 0; i < count; i++) {
@@ -73,10 +38,6 @@ static int words_matching(const command *candidate, int count, char **arguments)
 
 static ft_status run_command(const command *chosen, int count, char **arguments,
                              const ft_process *process, ft_error *error) {
-    if (asks_for_help(count, arguments)) {
-        print_help(chosen);
-        return FT_OK;
-    }
     ft_config *config = NULL;
     FT_TRY(ft_config_create(&config, error));
     console terminal;
@@ -101,17 +62,23 @@ static ft_status dispatch(int count, char **arguments, const ft_process *process
         count--;
         arguments++;
     }
-    for (size_t i = 0; i < FT_COUNT(commands); i++) {
-        const int words = words_matching(commands[i], count, arguments);
+    const bool wants_help = asks_for_help(count, arguments);
+    const int help_words = count > 0 && strcmp(arguments[0], "help") == 0;
+    for (size_t i = 0; commands[i] != NULL; i++) {
+        const int words = words_matching(commands[i], count - help_words, arguments + help_words);
+        if (words > 0 && (wants_help || help_words > 0)) {
+            print_help(commands[i], stdout);
+            return FT_OK;
+        }
         if (words > 0) {
             return run_command(commands[i], count - words, arguments + words, process, error);
         }
     }
     if (count > 0 && strcmp(arguments[0], "--version") == 0) {
-        printf("ft-seq2seq %s\n", FT_VERSION);
+        printf("ft-seq2seq %s\n", ft_version());
         return FT_OK;
     }
-    if (asks_for_help(count, arguments) || (count > 0 && strcmp(arguments[0], "help") == 0)) {
+    if (wants_help || help_words > 0) {
         print_overview(stdout);
         return FT_OK;
     }
@@ -120,7 +87,7 @@ static ft_status dispatch(int count, char **arguments, const ft_process *process
         return FT_FAIL(error, FT_BAD_INPUT, "name a command");
     }
     ft_error_set(error, "\"%s\" is not a command; choose from", arguments[0]);
-    for (size_t i = 0; i < FT_COUNT(commands); i++) {
+    for (size_t i = 0; commands[i] != NULL; i++) {
         ft_append(error->message, sizeof error->message, "%s %s", i > 0 ? "," : "",
                   commands[i]->name);
     }

@@ -8,8 +8,7 @@ const command train_command = {
     .name = "train",
     .summary = "fine-tune a model",
     .details = "Fits the job to the device, trains, and saves a model that from_pretrained opens.\n"
-               "The final metrics go to standard output as JSON.\n\n"
-               "Example:\n"
-               "  ft-seq2seq train configs/train.json --learning-rate 3e-4 --device-memory 11GiB\n",
+               "The final metrics go to standard output as JSON.\n",
+    .example = "ft-seq2seq train configs/train.json --learning-rate 3e-4 --device-memory 11GiB",
     .run = run,
 };

@@ -1,8 +1,15 @@
 /* ft-seq2seq: fine-tunes T5 models. This is the library's only public header.
  *
- * No function exits, or prints to a stream that it was not given. Failures come back as a status
- * and a message, and everything else that a person should read goes to the log that the caller
- * supplies. */
+ * Create a config, load and set keys, finish it, run commands, free it: see examples/fine_tune.c.
+ *
+ *  - No function exits, or prints to a stream that it was not given. A failure comes back as a
+ *    status, with a message in `error`; all else that a person should read goes to the log.
+ *  - Only `log` and `process` may be NULL. No pointer is kept once a call has returned.
+ *  - Run one command at a time in a process. Each starts threads of its own, and ends them.
+ *  - Numbers are read and written with the C library, so LC_NUMERIC must stay "C".
+ *
+ * While the soname is libft_seq2seq.so.0, functions, keys and enumerators may be added, and nothing
+ * else changes. Treat an unknown status as a failure, and an unknown log level as FT_LOG_INFO. */
 #ifndef FT_SEQ2SEQ_H
 #define FT_SEQ2SEQ_H
 
@@ -12,6 +19,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* Of the library that is running, such as "0.1.0". */
+const char *ft_version(void);
 
 /* The values are the command's exit statuses. */
 typedef enum {
@@ -36,7 +46,7 @@ typedef enum {
     FT_LOG_PROGRESS, /* replaces the previous progress line; a log file may drop it */
 } ft_log_level;
 
-/* `line` has no final newline. A NULL log discards everything. */
+/* `line` has no final newline, and lasts only for the call. A NULL log discards everything. */
 typedef struct {
     void (*write)(void *context, ft_log_level level, const char *line);
     void *context;
@@ -49,7 +59,7 @@ typedef struct ft_config ft_config;
 
 /* Every setting at its default. */
 ft_status ft_config_create(ft_config **config, ft_error *error);
-void ft_config_free(ft_config *config);
+void ft_config_free(ft_config *config); /* NULL is fine */
 
 /* Reads a flat JSON object. An unknown key gets a warning. */
 ft_status ft_config_load(ft_config *config, const char *path, const ft_log *log, ft_error *error);

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "config/file.h"
+#include "config/paths.h"
 #include "config/record.h"
 #include "config/values.h"
 
@@ -78,7 +79,18 @@ static ft_status load_member(ft_config_record *record, const char *path, const c
                        "%s: %s is given twice, with dashes and with underscores; remove one", path,
                        key->name);
     }
-    return ft_record_add(record, key, value, record->layers, path, error);
+    ft_path found;
+    if (!ft_find_beside_config(path, key, value, &found)) {
+        return ft_record_add(record, key, value, record->layers, path, error);
+    }
+    FT_INFO(log, "%s: %s is not in the working directory, so this is %s", key->name,
+            json_object_get_string(value), found.text);
+    json_object *located = json_object_new_string(found.text);
+    const ft_status status = located != NULL
+                                 ? ft_record_add(record, key, located, record->layers, path, error)
+                                 : FT_OUT_OF_MEMORY(error);
+    json_object_put(located);
+    return status;
 }
 
 ft_status ft_config_load(ft_config *config, const char *path, const ft_log *log, ft_error *error) {

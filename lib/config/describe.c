@@ -1,4 +1,6 @@
 /* The table of keys as help text and as the reference page. */
+#include "config/describe.h"
+
 #include <string.h>
 
 #include "base/text.h"
@@ -49,7 +51,20 @@ static void write_wrapped(FILE *stream, const char *text) {
     }
 }
 
-static void write_flag(FILE *stream, const ft_key *key) {
+static void list_words(const ft_key *key, ft_flag *flag) {
+    snprintf(flag->words, sizeof flag->words, "%s",
+             key->type == FT_VALUE_BOOLEAN  ? "on off"
+             : key->type == FT_VALUE_SWITCH ? "auto on off"
+                                            : "");
+    for (const ft_word *word = key->words; word != NULL && word->text != NULL; word++) {
+        if (ft_word_for(key->words, word->value) == word->text) {
+            ft_append(flag->words, sizeof flag->words, "%s%s", *flag->words == '\0' ? "" : " ",
+                      word->text);
+        }
+    }
+}
+
+static void describe_flag(const ft_key *key, ft_flag *flag) {
     static const char *const placeholders[] = {
         [FT_VALUE_BOOLEAN] = "[on|off]", [FT_VALUE_SWITCH] = "[auto|on|off]",
         [FT_VALUE_CHOICE] = "NAME",      [FT_VALUE_INTEGER] = "N",
@@ -58,23 +73,41 @@ static void write_flag(FILE *stream, const ft_key *key) {
         [FT_VALUE_PATH] = "PATH",        [FT_VALUE_LIST] = "TEXT...",
         [FT_VALUE_KWARGS] = "JSON",
     };
-    fprintf(stream, "  --%s %s  (default: %s)\n", key->name, placeholders[key->type],
-            default_of(key, "").text);
-    char text[1024] = "";
-    ft_append(text, sizeof text, "%s%s", key->help, spellings_of(key, "--", "").text);
+    flag->name = key->name;
+    flag->takes_path = key->type == FT_VALUE_PATH;
+    snprintf(flag->usage, sizeof flag->usage, "%s  (default: %s)", placeholders[key->type],
+             default_of(key, "").text);
+    snprintf(flag->meaning, sizeof flag->meaning, "%s%s", key->help,
+             spellings_of(key, "--", "").text);
     if (key->type == FT_VALUE_CHOICE) {
-        ft_append(text, sizeof text, " Takes %s.", ft_value_expected(key).text);
+        ft_append(flag->meaning, sizeof flag->meaning, " Takes %s.", ft_value_expected(key).text);
     }
-    write_wrapped(stream, text);
+    list_words(key, flag);
+}
+
+bool ft_next_flag(ft_flag *flag) {
+    flag->opens_section = false;
+    while (flag->next_key < ft_key_count) {
+        const ft_key *key = &ft_keys[flag->next_key++];
+        if (key->role == FT_KEY_HEADING) {
+            flag->section = key->name;
+            flag->opens_section = true;
+        } else if (key->role == FT_KEY_SETTING) {
+            describe_flag(key, flag);
+            return true;
+        }
+    }
+    return false;
 }
 
 void ft_config_write_help(FILE *stream) {
-    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
-        if (key->role == FT_KEY_HEADING) {
-            fprintf(stream, "%s%s:\n", key == ft_keys ? "" : "\n", key->name);
-        } else if (key->role == FT_KEY_SETTING) {
-            write_flag(stream, key);
+    ft_flag flag = {0};
+    for (const char *gap = ""; ft_next_flag(&flag); gap = "\n") {
+        if (flag.opens_section) {
+            fprintf(stream, "%s%s:\n", gap, flag.section);
         }
+        fprintf(stream, "  --%s %s\n", flag.name, flag.usage);
+        write_wrapped(stream, flag.meaning);
     }
 }
 

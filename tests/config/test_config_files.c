@@ -2,6 +2,7 @@
 #include <glob.h>
 #include <string.h>
 #include <uchar.h>
+#include <unistd.h>
 
 #include "base/random.h"
 #include "config/attempt.h"
@@ -141,7 +142,34 @@ static void expect_all_accepted(const ft_path *pattern, const char *flags, bool 
 
 static void the_sample_configs_load_in_silence(void) {
     const ft_path pattern = source_path("configs/*.json");
+    REQUIRE(chdir(FT_SOURCE_DIR) == 0);
     expect_all_accepted(&pattern, "", true);
+}
+
+static void inputs_that_are_not_here_are_sought_beside_the_file(void) {
+    static const char settings[] =
+        "{\"config_name\": \"a/hub-name\", \"train_file\": \"near\", \"validation_file\": "
+        "\"above\", \"test_file\": \"LICENSE\", \"output_dir\": \"near\"}";
+    static const char *const files[] = {"p/above", "p/configs/near", "p/configs/LICENSE",
+                                        "p/other/near"};
+    for (size_t i = 0; i < FT_COUNT(files); i++) {
+        scratch_file(files[i], "");
+    }
+    REQUIRE(chdir(FT_SOURCE_DIR) == 0);
+    for (int in_configs = 0; in_configs < 2; in_configs++) {
+        const ft_path path = scratch_file(in_configs ? "p/configs/c" : "p/other/c", settings);
+        ft_config *config = NULL;
+        ft_error error;
+        REQUIRE_OK(ft_config_create(&config, &error), error);
+        REQUIRE_OK(ft_config_load(config, path.text, NULL, &error), error);
+        REQUIRE_OK(ft_config_finish(config, NULL, &error), error);
+        EXPECT_CONTAINS(config->train_file, in_configs ? "/p/configs/near" : "/p/other/near");
+        CU_ASSERT_EQUAL(ft_is_file(config->validation_file), in_configs);
+        CU_ASSERT_STRING_EQUAL(config->test_file, "LICENSE");
+        CU_ASSERT_STRING_EQUAL(config->config_name, "a/hub-name");
+        CU_ASSERT_STRING_EQUAL(config->output_dir, "near");
+        ft_config_free(config);
+    }
 }
 
 /* RASAT has a schema serialization of its own. */
@@ -157,4 +185,6 @@ static void other_trainers_configs_load(void) {
 TEST_MAIN(TEST(every_encoding_gives_the_same_text), TEST(near_json_gets_its_remedy),
           TEST(keys_in_strings_and_other_objects_are_not_repeats),
           TEST(damaged_files_are_read_or_refused), TEST(a_written_config_reads_back),
-          TEST(the_sample_configs_load_in_silence), TEST(other_trainers_configs_load))
+          TEST(the_sample_configs_load_in_silence),
+          TEST(inputs_that_are_not_here_are_sought_beside_the_file),
+          TEST(other_trainers_configs_load))

@@ -1,0 +1,33 @@
+/* Prints the tables that completion.bash reads, for the build. */
+#include "command.h"
+#include "config/describe.h"
+
+static void print_commands(void) {
+    puts("# command -> its own options; KEYS stands for every key\n"
+         "declare -gA _ft_seq2seq_commands=(");
+    for (const command *const *each = commands; *each != NULL; each++) {
+        const command *chosen = *each;
+        printf("    ['%s']='--help", chosen->name);
+        for (int i = 0; i < MAX_OPTIONS && chosen->required_options[i] != NULL; i++) {
+            printf(" %s", chosen->required_options[i]);
+        }
+        printf("%s%s%s'\n", chosen->takes_json ? " --json" : "",
+               chosen->takes_split ? " --split" : "", takes_keys(chosen) ? " KEYS" : "");
+    }
+    puts(")");
+}
+
+static void print_keys(void) {
+    puts("# key -> the words that it takes, or PATH\ndeclare -gA _ft_seq2seq_keys=(");
+    ft_flag flag = {0};
+    while (ft_next_flag(&flag)) {
+        printf("    [%s]='%s'\n", flag.name, flag.takes_path ? "PATH" : flag.words);
+    }
+    puts(")");
+}
+
+int main(void) {
+    print_commands();
+    print_keys();
+    return fflush(stdout) != 0 || ferror(stdout);
+}

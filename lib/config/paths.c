@@ -1,0 +1,44 @@
+#include "config/paths.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool names_an_input(const ft_key *key) {
+    static const char *const inputs[] = {
+        "model_name_or_path", "config_name", "tokenizer_name", "train_file",
+        "validation_file",    "test_file",   "dataset_dir",    "test_suite_db_dir",
+    };
+    for (size_t i = 0; i < FT_COUNT(inputs); i++) {
+        if (ft_key_meant(key) == ft_key_named(inputs[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Cuts the last part off `place`, and looks for `name` in what is left. */
+static bool find_beside(ft_path *place, const char *name, ft_path *found) {
+    *strrchr(place->text, '/') = '\0';
+    return ft_path_format(found, &(ft_error){""}, "%s/%s", place->text, name) == FT_OK &&
+           access(found->text, F_OK) == 0;
+}
+
+bool ft_find_beside_config(const char *config_path, const ft_key *key, json_object *value,
+                           ft_path *found) {
+    if (!names_an_input(key) || !json_object_is_type(value, json_type_string)) {
+        return false;
+    }
+    const char *name = json_object_get_string(value);
+    ft_path place;
+    if (*name == '\0' || *name == '/' || access(name, F_OK) == 0 || errno != ENOENT ||
+        realpath(config_path, place.text) == NULL || !ft_is_file(place.text)) {
+        return false;
+    }
+    if (find_beside(&place, name, found)) {
+        return true;
+    }
+    const char *folder = strrchr(place.text, '/');
+    return folder != NULL && strcmp(folder, "/configs") == 0 && find_beside(&place, name, found);
+}

@@ -1,0 +1,14 @@
+/* Lets a config file work from any directory. */
+#ifndef FT_CONFIG_PATHS_H
+#define FT_CONFIG_PATHS_H
+
+#include "base/files.h"
+#include "config/keys.h"
+
+/* For a key of the file `config_path` that names an input by a relative path, at which the working
+ * directory has nothing: whether it is found beside that file or, for a file in a folder called
+ * "configs", beside that folder. */
+bool ft_find_beside_config(const char *config_path, const ft_key *key, json_object *value,
+                           ft_path *found);
+
+#endif
