@@ -32,12 +32,12 @@ ft_status ft_architecture_read(const char *location, ft_architecture *architectu
                                ft_error *error);
 
 /* Makes `vocab_size` and `separate_head` those of the tensors. The head is separate exactly when it
- * is stored and differs from the embedding. Refuses weights that lack a required head or a decoder.
- */
+ * is stored and differs from the embedding. Refuses weights that lack a required head or a decoder,
+ * or whose copies of the embedding disagree. */
 ft_status ft_architecture_reconcile(ft_architecture *architecture, const ft_weights *weights,
                                     ft_error *error);
 
-/* The embedding, under whichever of its names it is stored; NULL if under none. */
+/* The embedding, under whichever of its names it is stored, the head's last; NULL if under none. */
 const ft_stored_tensor *ft_find_embedding(const ft_weights *weights);
 
 /* transformers 4 knows only a tied head that is scaled and a separate one that is not, so every

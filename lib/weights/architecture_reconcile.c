@@ -1,27 +1,86 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
 #include "weights/config_file.h"
 
+#define HEAD_NAME "lm_head.weight"
+
+/* A file keeps any or all of these. */
+static const char *const embedding_names[] = {"shared.weight", "encoder.embed_tokens.weight",
+                                              "decoder.embed_tokens.weight"};
+
 const ft_stored_tensor *ft_find_embedding(const ft_weights *weights) {
-    static const char *const names[] = {"shared.weight", "encoder.embed_tokens.weight",
-                                        "decoder.embed_tokens.weight"};
-    const ft_stored_tensor *tensor = NULL;
-    for (size_t i = 0; i < FT_COUNT(names) && tensor == NULL; i++) {
-        tensor = ft_weights_find(weights, names[i]);
+    for (size_t i = 0; i < FT_COUNT(embedding_names); i++) {
+        const ft_stored_tensor *tensor = ft_weights_find(weights, embedding_names[i]);
+        if (tensor != NULL) {
+            return tensor;
+        }
     }
-    return tensor;
+    return ft_weights_find(weights, HEAD_NAME);
 }
 
-/* Of two tensors of one shape. A head of its own differs within the first chunk. */
-static ft_status tensors_differ(const ft_weights *weights, const ft_stored_tensor *left,
-                                const ft_stored_tensor *right, bool *differ, ft_error *error) {
-    enum { CHUNK = 4096 };
-    float left_values[CHUNK], right_values[CHUNK];
+static bool are_one_view(const ft_stored_tensor *left, const ft_stored_tensor *right) {
+    return left->file == right->file && left->begin == right->begin && left->type == right->type &&
+           memcmp(left->strides, right->strides, sizeof left->strides) == 0;
+}
+
+/* Whether the tensor `name`, which must have the embedding's shape, has other values. A head of its
+ * own differs within the first chunk. */
+static ft_status differs(const ft_weights *weights, const ft_stored_tensor *embedding,
+                         const char *name, bool *differ, ft_error *error) {
+    enum { CHUNK = 1 << 17 };
+    const ft_stored_tensor *other = NULL;
     *differ = false;
-    for (int64_t first = 0; first < left->elements && !*differ; first += CHUNK) {
-        const int64_t count = left->elements - first < CHUNK ? left->elements - first : CHUNK;
-        FT_TRY(ft_weights_read(weights, left, first, count, left_values, error));
-        FT_TRY(ft_weights_read(weights, right, first, count, right_values, error));
-        for (int64_t i = 0; i < count; i++) {
-            *differ |= left_values[i] != right_values[i];
+    FT_TRY(ft_weights_require(weights, name, embedding->shape, &other, error));
+    if (are_one_view(embedding, other)) {
+        return FT_OK;
+    }
+    float(*values)[CHUNK] = calloc(2, sizeof *values);
+    ft_status status = values != NULL ? FT_OK : FT_OUT_OF_MEMORY(error);
+    for (int64_t at = 0; at < other->elements && status == FT_OK && !*differ; at += CHUNK) {
+        const int64_t count = ft_min(CHUNK, other->elements - at);
+        status = ft_weights_read(weights, embedding, at, count, values[0], error);
+        if (status == FT_OK) {
+            status = ft_weights_read(weights, other, at, count, values[1], error);
+        }
+        *differ = memcmp((char *)values[0], (char *)values[1], (size_t)count * sizeof(float)) != 0;
+    }
+    free(values);
+    return status;
+}
+
+/* Using one of two embeddings for both stacks would quietly give another model. */
+static ft_status check_copies(const ft_weights *weights, const ft_stored_tensor *embedding,
+                              ft_error *error) {
+    for (size_t i = 0; i < FT_COUNT(embedding_names); i++) {
+        const char *name = embedding_names[i];
+        bool differ = false;
+        if (ft_weights_find(weights, name) != NULL) {
+            FT_TRY(differs(weights, embedding, name, &differ, error));
+        }
+        if (differ) {
+            return FT_FAIL(error, FT_BAD_INPUT,
+                           "the weights in %s have different values for %s and %s, where T5 has "
+                           "one embedding; save the model with only the one that is right",
+                           ft_weights_folder(weights), embedding->name, name);
+        }
+    }
+    return FT_OK;
+}
+
+/* As in the state dict of DistributedDataParallel, torch.compile or a Lightning module. */
+static ft_status check_unwrapped(const ft_weights *weights, const char *name, ft_error *error) {
+    size_t count = 0;
+    const ft_stored_tensor *tensors = ft_weights_list(weights, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *found = strstr(tensors[i].name, name);
+        if (found != NULL && found > tensors[i].name) {
+            return FT_FAIL(error, FT_BAD_INPUT,
+                           "the weights in %s have \"%.*s\" in front of their names; save the T5 "
+                           "model itself, not the module that wraps it",
+                           ft_weights_folder(weights), (int)(found - tensors[i].name),
+                           tensors[i].name);
         }
     }
     return FT_OK;
@@ -33,6 +92,7 @@ static ft_status check_stack(const ft_weights *weights, const char *stack, int l
     char name[96];
     snprintf(name, sizeof name, "%s.final_layer_norm.weight", stack);
     if (ft_weights_find(weights, name) == NULL) {
+        FT_TRY(check_unwrapped(weights, name, error));
         return FT_FAIL(error, FT_BAD_INPUT,
                        "the weights in %s have no %s (%s is missing); use a whole T5 model, saved "
                        "from T5ForConditionalGeneration",
@@ -54,6 +114,10 @@ ft_status ft_architecture_reconcile(ft_architecture *architecture, const ft_weig
     FT_TRY(check_stack(weights, "decoder", architecture->decoder_layers, error));
 
     const ft_stored_tensor *embedding = ft_find_embedding(weights);
+    if (architecture->separate_head && embedding == ft_weights_find(weights, HEAD_NAME)) {
+        embedding =
+            NULL; /* the head stands in for it only where the config says that they are tied */
+    }
     const int64_t rows = embedding != NULL ? embedding->shape.sizes[0] : 0;
     if (rows > 0 && rows <= FT_MAX_VOCABULARY) {
         architecture->vocab_size = (int)rows;
@@ -62,12 +126,11 @@ ft_status ft_architecture_reconcile(ft_architecture *architecture, const ft_weig
     FT_TRY(ft_weights_require(weights, embedding != NULL ? embedding->name : "shared.weight", shape,
                               &embedding, error));
     FT_TRY(ft_architecture_check_ids(architecture, error));
+    FT_TRY(check_copies(weights, embedding, error));
 
     architecture->separate_head = false;
-    const ft_stored_tensor *head = ft_weights_find(weights, "lm_head.weight");
-    if (head == NULL && !architecture->head_required) {
+    if (ft_weights_find(weights, HEAD_NAME) == NULL && !architecture->head_required) {
         return FT_OK;
     }
-    FT_TRY(ft_weights_require(weights, "lm_head.weight", shape, &head, error));
-    return tensors_differ(weights, embedding, head, &architecture->separate_head, error);
+    return differs(weights, embedding, HEAD_NAME, &architecture->separate_head, error);
 }

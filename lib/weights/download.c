@@ -11,7 +11,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "weights/safetensors_header.h"
+#include "weights/weights_file.h"
 
 enum { SHA1_DIGITS = 40, SHA256_DIGITS = 64 };
 enum { LOCK_PATIENCE_SECONDS = 900 }; /* without any sign of the other process's progress */

@@ -8,7 +8,9 @@
 #include <time.h>
 
 #include "base/log.h"
+#include "base/numbers.h"
 #include "base/text.h"
+#include "base/units.h"
 
 enum { MAX_REDIRECTS = 10, MAX_TRIES = 5, MAX_URL_BYTES = 8192 };
 enum { LONGEST_ASKED_WAIT_SECONDS = 310 }; /* the hub counts requests over five minutes */
@@ -34,6 +36,7 @@ typedef struct {
         linked_size;   /* X-Linked-* describe the file, and win over the plain headers */
     ft_body_sink sink; /* NULL for HEAD */
     void *context;
+    double deadline; /* for HEAD */
 } exchange;
 
 static origin origin_of(const char *url) {
@@ -168,12 +171,14 @@ static void configure(ft_http *http, exchange *state, int64_t offset) {
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, state);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, settings->answer_seconds);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L); /* or a silent name server outlasts a timeout */
+#endif
     if (settings->certificates != NULL) {
         curl_easy_setopt(curl, CURLOPT_CAINFO, settings->certificates);
     }
     if (state->sink == NULL) {
         curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
-        curl_easy_setopt(curl, CURLOPT_TIMEOUT, settings->answer_seconds);
     } else {
         curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, (long)STALLED_BYTES_PER_SECOND);
         curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, settings->stall_seconds);
@@ -198,6 +203,10 @@ static const char *send_once(ft_http *http, exchange *state, const char *url) {
     curl_easy_setopt(http->curl, CURLOPT_URL, url);
     curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER,
                      is_on_hub(http, url) ? http->hub_headers : http->anonymous_headers);
+    if (state->sink == NULL) {
+        const long milliseconds = ft_max(1, (long)(1000 * (state->deadline - ft_now())));
+        curl_easy_setopt(http->curl, CURLOPT_TIMEOUT_MS, milliseconds);
+    }
     const CURLcode result = curl_easy_perform(http->curl);
     long status = 0;
     curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &status);
@@ -221,9 +230,9 @@ static const char *send_once(ft_http *http, exchange *state, const char *url) {
     return location;
 }
 
-static ft_response request(ft_http *http, const char *url, int64_t offset, ft_body_sink sink,
-                           void *context) {
-    exchange state = {http->curl, {.size = -1}, .sink = sink, .context = context};
+static ft_response request(ft_http *http, const char *url, int64_t offset, exchange state) {
+    state.curl = http->curl;
+    state.response.size = -1;
     configure(http, &state, offset);
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
         char own_url[MAX_URL_BYTES]; /* libcurl frees a redirect's address when it sends again */
@@ -236,8 +245,8 @@ static ft_response request(ft_http *http, const char *url, int64_t offset, ft_bo
         if (url == NULL) {
             return state.response;
         }
-        if (sink == NULL && state.response.commit[0] != '\0' && state.response.etag[0] != '\0' &&
-            !is_on_hub(http, url)) {
+        if (state.sink == NULL && state.response.commit[0] != '\0' &&
+            state.response.etag[0] != '\0' && !is_on_hub(http, url)) {
             state.response.status = 200;
             return state.response;
         }
@@ -246,13 +255,13 @@ static ft_response request(ft_http *http, const char *url, int64_t offset, ft_bo
     return state.response;
 }
 
-ft_response ft_http_head(ft_http *http, const char *url) {
-    return request(http, url, 0, NULL, NULL);
+ft_response ft_http_head(ft_http *http, const char *url, long seconds) {
+    return request(http, url, 0, (exchange){.deadline = ft_now() + (double)seconds});
 }
 
 ft_response ft_http_get(ft_http *http, const char *url, int64_t offset, ft_body_sink sink,
                         void *context) {
-    return request(http, url, offset, sink, context);
+    return request(http, url, offset, (exchange){.sink = sink, .context = context});
 }
 
 void ft_sleep(double seconds) {

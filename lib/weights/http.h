@@ -25,8 +25,9 @@ typedef struct ft_http ft_http;
 ft_status ft_http_open(const ft_hub_settings *settings, ft_http **http, ft_error *error);
 void ft_http_close(ft_http *http);
 
-/* The hub describes a large file in its redirect to storage, which then counts as status 200. */
-ft_response ft_http_head(ft_http *http, const char *url);
+/* The hub describes a large file in its redirect to storage, which then counts as status 200.
+ * `seconds` is the time for the answer, over all redirects. */
+ft_response ft_http_head(ft_http *http, const char *url, long seconds);
 
 /* Asks for the bytes from `offset` on; a server that answers 200 sends them all. */
 ft_response ft_http_get(ft_http *http, const char *url, int64_t offset, ft_body_sink sink,

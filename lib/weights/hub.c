@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "weights/download.h"
 #include "weights/hub_cache.h"
 #include "weights/shard_index.h"
 
 enum { MAX_NAME_BYTES = 256 };
+enum { HASTY_SECONDS = 2 }; /* enough for a name lookup and a TLS handshake across the world */
 
 struct ft_hub {
     char name[MAX_NAME_BYTES], revision[MAX_NAME_BYTES];
@@ -17,6 +19,7 @@ struct ft_hub {
     const ft_log *log;
     ft_http *http; /* NULL before the first request */
     ft_hub_cache cache;
+    bool hasty;
     ft_status failure; /* other than FT_OK once the hub is no longer asked */
     ft_error cause;    /* of that */
 };
@@ -97,6 +100,8 @@ static ft_status start(ft_hub *hub, const ft_source_options *options, ft_error *
                      "HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE puts the hub out of reach");
         stop_asking(hub, FT_FAILED);
     }
+    ft_hub_cache copy;
+    hub->hasty = !hub->settings.offline && find_cached_copy(hub, &copy);
     return FT_OK;
 }
 
@@ -132,23 +137,33 @@ static ft_path url_of(const ft_hub *hub, const char *file) {
     return url;
 }
 
-/* A cached copy is worth more than a wait, so with one at hand the first failure is final. */
 static ft_response ask(ft_hub *hub, const char *file) {
-    ft_hub_cache copy;
-    const bool patient = is_pinned(hub) || !find_cached_copy(hub, &copy);
+    const long usual = hub->settings.answer_seconds;
+    const long seconds = hub->hasty ? ft_min(usual, HASTY_SECONDS) : usual;
     for (int failures = 1;; failures++) {
-        const ft_response response = ft_http_head(hub->http, url_of(hub, file).text);
-        if (!patient || !ft_http_wait_to_retry(hub->http, &response, failures, hub->log)) {
+        const ft_response response = ft_http_head(hub->http, url_of(hub, file).text, seconds);
+        if (hub->hasty || !ft_http_wait_to_retry(hub->http, &response, failures, hub->log)) {
             return response;
         }
     }
 }
 
+bool ft_hub_insist(ft_hub *hub) {
+    if (!hub->hasty || hub->failure != FT_FAILED) {
+        return false;
+    }
+    hub->hasty = false;
+    hub->failure = FT_OK;
+    return true;
+}
+
 static ft_status no_such_model(const ft_hub *hub, ft_error *error) {
     return FT_FAIL(error, FT_BAD_INPUT,
-                   "%s is neither a folder here nor a model that %s will show; check the name, or "
-                   "set HF_TOKEN if it is private",
-                   hub->name, hub->settings.endpoint);
+                   "%s is neither a folder here nor a model that %s will show; check the name, %s",
+                   hub->name, hub->settings.endpoint,
+                   hub->settings.token[0] == '\0'
+                       ? "or set HF_TOKEN if it is private"
+                       : "and that your token (HF_TOKEN, or `hf auth login`) is valid for it");
 }
 
 /* FT_OK if the response says that the file is there or that it is not. Mirrors give no error codes,
@@ -208,6 +223,8 @@ ft_status ft_hub_fetch(ft_hub *hub, const char *file, ft_hub_presence *presence,
     const bool names_commit = ft_is_hex(response.commit, FT_COMMIT_DIGITS);
     if (names_commit && !is_pinned(hub)) {
         FT_TRY(ft_hub_cache_pin(&hub->cache, hub->revision, response.commit, error));
+        ft_hub_cache copy;
+        hub->hasty = hub->hasty && find_cached_copy(hub, &copy); /* the commit may be a new one */
     }
     if (response.status == 404) {
         *presence = FT_HUB_ABSENT;

@@ -7,6 +7,7 @@
  *     .locks/models--ORG--NAME/ETAG.lock
  *
  * The first request pins the commit; after it, only files that the cache knows nothing of cost one.
+ * A cached copy is worth more than a wait: with one at hand, the hub gets little time and one try.
  * Once the hub has failed, the cache alone answers. */
 #ifndef FT_WEIGHTS_HUB_H
 #define FT_WEIGHTS_HUB_H
@@ -30,6 +31,10 @@ void ft_hub_close(ft_hub *hub);
 
 /* `file` is a plain name. */
 ft_status ft_hub_fetch(ft_hub *hub, const char *file, ft_hub_presence *presence, ft_error *error);
+
+/* For when the cached copy proves to lack something. If the hub was given up in haste, returns
+ * true, and it will be asked again with the full time and tries. */
+bool ft_hub_insist(ft_hub *hub);
 
 /* The error for a file that is needed and not present. */
 ft_status ft_hub_explain(const ft_hub *hub, const char *file, ft_hub_presence presence,

@@ -1,44 +1,11 @@
 #include "weights/safetensors_header.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/json.h"
-
-#define REMEDY "; delete it and download or copy it again"
-
-enum { MAX_HEADER_BYTES = 100000000 }; /* the format's own limit */
-
-static const struct {
-    const char *name;
-    int bytes;
-    ft_stored_type type;
-} types[] = {
-    {"F32", 4, FT_STORED_F32},       {"F16", 2, FT_STORED_F16},       {"BF16", 2, FT_STORED_BF16},
-    {"F64", 8, FT_STORED_OTHER},     {"I64", 8, FT_STORED_OTHER},     {"U64", 8, FT_STORED_OTHER},
-    {"I32", 4, FT_STORED_OTHER},     {"U32", 4, FT_STORED_OTHER},     {"I16", 2, FT_STORED_OTHER},
-    {"U16", 2, FT_STORED_OTHER},     {"I8", 1, FT_STORED_OTHER},      {"U8", 1, FT_STORED_OTHER},
-    {"F8_E4M3", 1, FT_STORED_OTHER}, {"F8_E5M2", 1, FT_STORED_OTHER}, {"BOOL", 1, FT_STORED_OTHER},
-};
-
-ft_status ft_read_at(int descriptor, int64_t offset, size_t size, void *bytes, ft_error *error) {
-    for (size_t done = 0; done < size;) {
-        const ssize_t got =
-            pread(descriptor, (char *)bytes + done, size - done, offset + (int64_t)done);
-        if (got == 0) {
-            return FT_FAIL(error, FT_BAD_INPUT, "the file is truncated" REMEDY);
-        }
-        if (got < 0 && errno != EINTR) {
-            return FT_FAIL(error, FT_FAILED, "cannot read it: %s", strerror(errno));
-        }
-        done += got > 0 ? (size_t)got : 0;
-    }
-    return FT_OK;
-}
+#include "weights/elements.h"
 
 /* Returns the length of a list of at most `capacity` sizes, or -1 if it is anything else. */
 static int read_sizes(const json_object *list, int capacity, int64_t *sizes) {
@@ -58,8 +25,8 @@ static int read_sizes(const json_object *list, int capacity, int64_t *sizes) {
 }
 
 static ft_status bad_entry(const ft_stored_tensor *tensor, const char *fault, ft_error *error) {
-    return FT_FAIL(error, FT_BAD_INPUT, "the header is damaged: %.200s %s" REMEDY, tensor->name,
-                   fault);
+    return FT_FAIL(error, FT_BAD_INPUT, "the header is damaged: %.200s %s" FT_COPY_AGAIN,
+                   tensor->name, fault);
 }
 
 static ft_status read_entry(const json_object *entry, int64_t data_start, ft_stored_tensor *tensor,
@@ -72,16 +39,13 @@ static ft_status read_entry(const json_object *entry, int64_t data_start, ft_sto
         read_sizes(json_object_object_get(entry, "data_offsets"), 2, offsets) != 2) {
         return bad_entry(tensor, "lacks a valid dtype, shape or data_offsets", error);
     }
-    size_t type = 0;
-    while (type < FT_COUNT(types) && strcmp(types[type].name, type_name) != 0) {
-        type++;
-    }
-    if (type == FT_COUNT(types)) {
+    const ft_element_type *type = ft_type_named(type_name);
+    if (type == NULL) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "%.200s has the unknown type %.20s; use weights in F32, F16 or BF16",
                        tensor->name, type_name);
     }
-    int64_t bytes = types[type].bytes;
+    int64_t bytes = type->bytes;
     bool overflow = false;
     for (int i = 0; i < tensor->shape.rank; i++) {
         overflow |= __builtin_mul_overflow(bytes, tensor->shape.sizes[i], &bytes);
@@ -89,9 +53,9 @@ static ft_status read_entry(const json_object *entry, int64_t data_start, ft_sto
     if (overflow || bytes != offsets[1] - offsets[0]) {
         return bad_entry(tensor, "has a shape that does not match its size", error);
     }
-    tensor->type = types[type].type;
-    tensor->type_name = types[type].name;
-    tensor->elements = bytes / types[type].bytes;
+    tensor->type = type->type;
+    tensor->type_name = type->name;
+    tensor->elements = bytes / type->bytes;
     tensor->begin = data_start + offsets[0];
     tensor->end = data_start + offsets[1];
     return FT_OK;
@@ -120,61 +84,52 @@ static ft_status check_coverage(ft_stored_tensor *tensors, size_t count, int64_t
     if (end != file_size) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "the file is %s: it has %" PRId64
-                       " bytes and its header describes %" PRId64 REMEDY,
+                       " bytes and its header describes %" PRId64 FT_COPY_AGAIN,
                        end > file_size ? "truncated" : "too long", file_size, end);
     }
     return FT_OK;
 }
 
-static ft_status read_entries(json_object *header, size_t file, int64_t data_start,
-                              int64_t file_size, ft_tensor_list *tensors, ft_error *error) {
+static ft_status read_entries(json_object *header, int64_t data_start, int64_t file_size,
+                              ft_tensor_list *tensors, ft_error *error) {
     const size_t first = tensors->count;
-    const size_t capacity = first + (size_t)json_object_object_length(header) + 1;
-    ft_stored_tensor *items = realloc(tensors->items, capacity * sizeof *items);
-    if (items == NULL) {
-        return FT_OUT_OF_MEMORY(error);
-    }
-    tensors->items = items;
     json_object_object_foreach(header, name, entry) {
-        if (strcmp(name, "__metadata__") == 0) {
-            continue;
+        if (strcmp(name, "__metadata__") != 0) {
+            ft_stored_tensor *tensor = NULL;
+            FT_TRY(ft_tensor_list_add(tensors, name, &tensor, error));
+            FT_TRY(read_entry(entry, data_start, tensor, error));
         }
-        ft_stored_tensor *tensor = &items[tensors->count++];
-        *tensor = (ft_stored_tensor){.name = strdup(name), .file = file};
-        if (tensor->name == NULL) {
-            return FT_OUT_OF_MEMORY(error);
-        }
-        FT_TRY(read_entry(entry, data_start, tensor, error));
     }
-    return check_coverage(items + first, tensors->count - first, data_start, file_size, error);
+    if (tensors->count == first) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "it holds no tensors; save the model again, from a process that has them");
+    }
+    return check_coverage(tensors->items + first, tensors->count - first, data_start, file_size,
+                          error);
 }
 
 static ft_status read_header_size(int descriptor, int64_t file_size, size_t *size,
                                   ft_error *error) {
     uint64_t declared = 0;
     FT_TRY(ft_read_at(descriptor, 0, sizeof declared, &declared, error));
-    if (memcmp(&declared, "version ", sizeof declared) == 0) {
+    if (declared < 2 || declared > FT_MAX_HEADER_BYTES) {
         return FT_FAIL(error, FT_BAD_INPUT,
-                       "this is a Git LFS pointer, not the weights; run `git lfs pull` there");
-    }
-    if (declared < 2 || declared > MAX_HEADER_BYTES) {
-        return FT_FAIL(error, FT_BAD_INPUT, "this is not a safetensors file" REMEDY);
+                       "this is not a safetensors file with a header of up to %d MiB" FT_COPY_AGAIN,
+                       FT_MAX_HEADER_BYTES >> 20);
     }
     if ((int64_t)(sizeof declared + declared) > file_size) {
-        return FT_FAIL(error, FT_BAD_INPUT, "the file is truncated inside its header" REMEDY);
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "the file is truncated inside its header" FT_COPY_AGAIN);
     }
     *size = declared;
     return FT_OK;
 }
 
-ft_status ft_safetensors_read_header(int descriptor, size_t file, ft_tensor_list *tensors,
+ft_status ft_safetensors_read_header(FILE *stream, int64_t file_size, ft_tensor_list *tensors,
                                      ft_error *error) {
-    struct stat facts;
-    if (fstat(descriptor, &facts) != 0) {
-        return FT_FAIL(error, FT_FAILED, "cannot read it: %s", strerror(errno));
-    }
+    const int descriptor = fileno(stream);
     size_t size = 0;
-    FT_TRY(read_header_size(descriptor, facts.st_size, &size, error));
+    FT_TRY(read_header_size(descriptor, file_size, &size, error));
     char *text = malloc(size);
     if (text == NULL) {
         return FT_OUT_OF_MEMORY(error);
@@ -183,12 +138,13 @@ ft_status ft_safetensors_read_header(int descriptor, size_t file, ft_tensor_list
     ft_status status = ft_read_at(descriptor, sizeof(uint64_t), size, text, error);
     if (status == FT_OK && (ft_json_parse(text, size, "header", 1, &header, error) != FT_OK ||
                             !json_object_is_type(header, json_type_object))) {
-        status = FT_FAIL(error, FT_BAD_INPUT, "the header is damaged: it is no JSON object" REMEDY);
+        status = FT_FAIL(error, FT_BAD_INPUT,
+                         "the header is damaged: it is no JSON object" FT_COPY_AGAIN);
     }
     free(text);
     if (status == FT_OK) {
-        status = read_entries(header, file, (int64_t)(sizeof(uint64_t) + size), facts.st_size,
-                              tensors, error);
+        status =
+            read_entries(header, (int64_t)(sizeof(uint64_t) + size), file_size, tensors, error);
     }
     json_object_put(header);
     return status;

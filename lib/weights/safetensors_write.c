@@ -1,7 +1,8 @@
+#include "weights/safetensors.h"
+
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "weights/safetensors_header.h"
 
 struct ft_weights_writer {
     ft_output output;

@@ -3,6 +3,15 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "weights/safetensors_header.h"
+#include "weights/torch_file.h"
+
+const ft_weights_form ft_weights_forms[FT_WEIGHTS_FORM_COUNT] = {
+    {FT_WEIGHTS_FILE, false, ft_safetensors_read_header},
+    {FT_WEIGHTS_FILE ".index.json", true, ft_safetensors_read_header},
+    {"pytorch_model.bin", false, ft_torch_read_header},
+    {"pytorch_model.bin.index.json", true, ft_torch_read_header},
+};
 
 bool ft_is_plain_name(const char *name, size_t length) {
     static const char allowed[] =
@@ -42,11 +51,14 @@ static ft_status visit_map(const char *path, json_object *map, json_object *shar
     return FT_OK;
 }
 
-ft_status ft_visit_shards(const char *folder, ft_shard_visitor visitor, void *context,
-                          ft_error *error) {
+ft_status ft_visit_shards(const char *folder, const ft_weights_form *form, ft_shard_visitor visitor,
+                          void *context, ft_error *error) {
+    if (!form->is_index) {
+        return visitor(context, form->file, error);
+    }
     ft_path path;
     json_object *index = NULL;
-    FT_TRY(ft_path_format(&path, error, "%s/" FT_WEIGHTS_INDEX_FILE, folder));
+    FT_TRY(ft_path_format(&path, error, "%s/%s", folder, form->file));
     FT_TRY(ft_json_read_object(path.text, &index, error));
     json_object *map = json_object_object_get(index, "weight_map");
     json_object *shards = json_object_new_object();
@@ -56,20 +68,4 @@ ft_status ft_visit_shards(const char *folder, ft_shard_visitor visitor, void *co
     json_object_put(shards);
     json_object_put(index);
     return status;
-}
-
-void ft_explain_missing_weights(const char *model, bool has_pickle, ft_error *error) {
-    if (has_pickle) {
-        ft_error_set(error,
-                     "%s has no safetensors weights, and " FT_PICKLE_FILE " is not supported; "
-                     "convert the model, then use the folder \"converted\": python -c \"import "
-                     "transformers as t; [c.from_pretrained('%s').save_pretrained('converted') for "
-                     "c in (t.AutoModelForSeq2SeqLM, t.AutoTokenizer)]\"",
-                     model, model);
-    } else {
-        ft_error_set(error,
-                     "%s has no " FT_WEIGHTS_FILE "; name a saved model, or give it as config_name "
-                     "to train from scratch",
-                     model);
-    }
 }

@@ -2,23 +2,31 @@
 #ifndef FT_WEIGHTS_SHARD_INDEX_H
 #define FT_WEIGHTS_SHARD_INDEX_H
 
-#include "base/files.h"
+#include "weights/weights_file.h"
 
 #define FT_WEIGHTS_FILE "model.safetensors"
-#define FT_WEIGHTS_INDEX_FILE "model.safetensors.index.json"
-#define FT_PICKLE_FILE "pytorch_model.bin"
-#define FT_PICKLE_INDEX_FILE "pytorch_model.bin.index.json"
+
+/* One of the ways in which transformers saves weights. */
+typedef struct {
+    const char *file;
+    bool is_index; /* the file only names the shards */
+    ft_header_reader read_header;
+} ft_weights_form;
+
+/* In the order in which transformers looks for them. */
+enum { FT_WEIGHTS_FORM_COUNT = 4 };
+extern const ft_weights_form ft_weights_forms[FT_WEIGHTS_FORM_COUNT];
+
+#define FT_ANY_WEIGHTS_FILE FT_WEIGHTS_FILE " or pytorch_model.bin"
 
 typedef ft_status (*ft_shard_visitor)(void *context, const char *name, ft_error *error);
 
-/* Visits once each shard that the folder's index names, having checked that all are plain names. */
-ft_status ft_visit_shards(const char *folder, ft_shard_visitor visitor, void *context,
-                          ft_error *error);
+/* Visits once each file that holds tensors: the form's own, or those that its index in `folder`
+ * names, having checked that all are plain names. */
+ft_status ft_visit_shards(const char *folder, const ft_weights_form *form, ft_shard_visitor visitor,
+                          void *context, ft_error *error);
 
 /* True for letters, digits, '.', '_' and '-', with no '.' in front: safe in a path and in a URL. */
 bool ft_is_plain_name(const char *name, size_t length);
-
-/* Sets the refusal for a model without safetensors weights. */
-void ft_explain_missing_weights(const char *model, bool has_pickle, ft_error *error);
 
 #endif

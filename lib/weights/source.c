@@ -107,33 +107,36 @@ static ft_status fetch_tokenizer(ft_hub *hub, ft_error *error) {
                : ft_hub_explain(hub, "tokenizer.json or spiece.model", vocabulary, error);
 }
 
-static ft_status fetch_shards(ft_hub *hub, ft_error *error) {
-    ft_path folder;
-    FT_TRY(ft_hub_snapshot(hub, &folder, error));
-    return ft_visit_shards(folder.text, require, hub, error);
-}
-
 static ft_status fetch_config(ft_hub *hub, ft_error *error) {
     ft_hub_presence optional;
     FT_TRY(require(hub, "config.json", error));
     return ft_hub_fetch(hub, "generation_config.json", &optional, error);
 }
 
-static ft_status fetch_weights(const ft_source *source, ft_error *error) {
-    ft_hub *hub = source->hub;
+static ft_status fetch_weights(ft_hub *hub, ft_error *error) {
     ft_hub_presence weights = FT_HUB_ABSENT;
     FT_TRY(fetch_config(hub, error));
-    FT_TRY(fetch_into(hub, FT_WEIGHTS_FILE, &weights, error));
-    if (weights == FT_HUB_PRESENT) {
-        return FT_OK;
+    for (size_t i = 0; i < FT_WEIGHTS_FORM_COUNT; i++) {
+        FT_TRY(fetch_into(hub, ft_weights_forms[i].file, &weights, error));
+        if (weights == FT_HUB_PRESENT) {
+            ft_path folder;
+            FT_TRY(ft_hub_snapshot(hub, &folder, error));
+            return ft_visit_shards(folder.text, &ft_weights_forms[i], require, hub, error);
+        }
     }
-    FT_TRY(fetch_into(hub, FT_WEIGHTS_INDEX_FILE, &weights, error));
-    if (weights == FT_HUB_ABSENT) { /* on the hub, a T5 without them has pickled weights */
-        ft_explain_missing_weights(source->name.text, true, error);
-        return FT_BAD_INPUT;
+    return ft_hub_explain(hub, FT_ANY_WEIGHTS_FILE, weights, error);
+}
+
+static ft_status fetch_part(ft_hub *hub, ft_model_part part, ft_error *error) {
+    switch (part) {
+    case FT_MODEL_CONFIG:
+        return fetch_config(hub, error);
+    case FT_MODEL_TOKENIZER:
+        return fetch_tokenizer(hub, error);
+    case FT_MODEL_WEIGHTS:
+        break;
     }
-    return weights == FT_HUB_PRESENT ? fetch_shards(hub, error)
-                                     : ft_hub_explain(hub, FT_WEIGHTS_FILE, weights, error);
+    return fetch_weights(hub, error);
 }
 
 ft_status ft_source_fetch(ft_source *source, ft_model_part part, ft_path *location,
@@ -148,16 +151,10 @@ ft_status ft_source_fetch(ft_source *source, ft_model_part part, ft_path *locati
         }
         return FT_OK;
     }
-    switch (part) {
-    case FT_MODEL_CONFIG:
-        FT_TRY(fetch_config(source->hub, error));
-        break;
-    case FT_MODEL_TOKENIZER:
-        FT_TRY(fetch_tokenizer(source->hub, error));
-        break;
-    case FT_MODEL_WEIGHTS:
-        FT_TRY(fetch_weights(source, error));
-        break;
+    ft_status status = fetch_part(source->hub, part, error);
+    if (status == FT_FAILED && ft_hub_insist(source->hub)) {
+        status = fetch_part(source->hub, part, error);
     }
+    FT_TRY(status);
     return ft_hub_snapshot(source->hub, location, error);
 }

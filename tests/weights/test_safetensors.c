@@ -161,6 +161,7 @@ static void damaged_headers_are_refused(void) {
         {"{" TENSOR("a", "F32", "1", "0, 4") "," TENSOR("a", "F32", "1", "4, 8") "}", 8,
          "follows a gap"},
         {"{'a': null}", 0, "lacks a valid"},
+        {"{'__metadata__': {}}", 0, "holds no tensors"},
         {"[1, 2]", 0, "no JSON object"},
     };
     for (size_t i = 0; i < FT_COUNT(cases); i++) {
@@ -221,14 +222,14 @@ static void shards_are_joined_and_checked(void) {
     expect_refusal("sharded", "weight_map");
 }
 
-static void a_folder_without_safetensors_gets_a_remedy(void) {
-    scratch_file("pickled/config.json", "{}");
-    expect_refusal("pickled", "config_name");
-    scratch_file("pickled/pytorch_model.bin", "PK");
-    expect_refusal("pickled", "save_pretrained");
+static void a_folder_without_weights_gets_a_remedy(void) {
+    scratch_file("bare/config.json", "{}");
+    expect_refusal("bare", "config_name");
+    scratch_file("bare/tf_model.h5", "");
+    expect_refusal("bare", "from_tf");
 }
 
 TEST_MAIN(TEST(written_tensors_read_back_in_any_range), TEST(a_failed_write_keeps_the_old_file),
           TEST(every_16_bit_value_widens_exactly), TEST(damaged_headers_are_refused),
           TEST(truncation_is_noticed_at_every_length), TEST(shards_are_joined_and_checked),
-          TEST(a_folder_without_safetensors_gets_a_remedy))
+          TEST(a_folder_without_weights_gets_a_remedy))

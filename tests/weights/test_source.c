@@ -227,7 +227,7 @@ static void without_the_hub_only_the_cache_serves(void) {
     REQUIRE_OK(fetch(FT_MODEL_TOKENIZER), error);
     CU_ASSERT(hub.canned_count == 99);
     EXPECT_CONTAINS(messages.text, "warning: using the cached copy of org/model");
-    expect_failure(FT_MODEL_WEIGHTS, FT_FAILED, "model.safetensors is not cached");
+    expect_failure(FT_MODEL_WEIGHTS, FT_FAILED, "pytorch_model.bin is not cached");
 }
 
 static void offline_mode_makes_no_request(void) {
@@ -267,10 +267,10 @@ static void what_does_not_exist_is_bad_input(void) {
     expect_failure(FT_MODEL_CONFIG, FT_BAD_INPUT, "is not valid");
 
     options.revision = NULL;
-    static const mock_file pickled[] = {
+    static const mock_file weightless[] = {
         {"config.json", EMPTY_OBJECT}, {"tokenizer.json", EMPTY_OBJECT}, {0}};
-    hub.files = pickled;
-    expect_failure(FT_MODEL_WEIGHTS, FT_BAD_INPUT, "pytorch_model.bin");
+    hub.files = weightless;
+    expect_failure(FT_MODEL_WEIGHTS, FT_BAD_INPUT, "has no model.safetensors or pytorch_model.bin");
 }
 
 static void every_shard_is_fetched(void) {

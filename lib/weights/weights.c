@@ -1,14 +1,19 @@
+#include "weights/weights.h"
+
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
+#include "weights/elements.h"
 #include "weights/safetensors_header.h"
 #include "weights/shard_index.h"
 
 typedef struct {
     ft_path path;
-    FILE *stream; /* read only through its descriptor */
+    FILE *stream; /* once its header is known, read only through its descriptor */
 } shard;
 
 struct ft_weights {
@@ -16,7 +21,30 @@ struct ft_weights {
     shard *shards;
     size_t shard_count;
     ft_tensor_list tensors; /* sorted by name */
+    ft_header_reader read_header;
+    ft_band *band; /* apart, since reading changes it */
 };
+
+static ft_status read_shard(ft_weights *weights, size_t index, ft_error *error) {
+    FILE *stream = weights->shards[index].stream;
+    struct stat facts;
+    if (fstat(fileno(stream), &facts) != 0) {
+        return FT_FAIL(error, FT_FAILED, "cannot read it: %s", strerror(errno));
+    }
+    char start[8];
+    FT_TRY(ft_read_at(fileno(stream), 0, sizeof start, start, error));
+    if (memcmp(start, "version ", sizeof start) == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "this is a Git LFS pointer, not the weights; run `git lfs pull` there");
+    }
+    ft_tensor_list *tensors = &weights->tensors;
+    const size_t first = tensors->count;
+    FT_TRY(weights->read_header(stream, facts.st_size, tensors, error));
+    for (size_t i = first; i < tensors->count; i++) {
+        tensors->items[i].file = index;
+    }
+    return FT_OK;
+}
 
 static ft_status open_shard(void *context, const char *name, ft_error *error) {
     ft_weights *weights = context;
@@ -30,8 +58,7 @@ static ft_status open_shard(void *context, const char *name, ft_error *error) {
     FT_TRY(ft_path_format(&file->path, error, "%s/%s", weights->folder.text, name));
     FT_TRY(ft_open_input(file->path.text, &file->stream, error));
     weights->shard_count++;
-    const ft_status status =
-        ft_safetensors_read_header(fileno(file->stream), index, &weights->tensors, error);
+    const ft_status status = read_shard(weights, index, error);
     if (status != FT_OK) {
         ft_error_prefix(error, "%s", file->path.text);
     }
@@ -45,17 +72,21 @@ static bool has_file(const ft_weights *weights, const char *name) {
            ft_is_file(path.text);
 }
 
-static ft_status open_shards(ft_weights *weights, ft_error *error) {
-    if (has_file(weights, FT_WEIGHTS_FILE)) {
-        return open_shard(weights, FT_WEIGHTS_FILE, error);
+static ft_status find_form(const ft_weights *weights, const ft_weights_form **form,
+                           ft_error *error) {
+    for (size_t i = 0; i < FT_WEIGHTS_FORM_COUNT; i++) {
+        *form = &ft_weights_forms[i];
+        if (has_file(weights, (*form)->file)) {
+            return FT_OK;
+        }
     }
-    if (!has_file(weights, FT_WEIGHTS_INDEX_FILE)) {
-        ft_explain_missing_weights(
-            weights->folder.text,
-            has_file(weights, FT_PICKLE_FILE) || has_file(weights, FT_PICKLE_INDEX_FILE), error);
-        return FT_BAD_INPUT;
+    const char *remedy = "name a saved model, or give it as config_name to train from scratch";
+    if (has_file(weights, "tf_model.h5") || has_file(weights, "flax_model.msgpack")) {
+        remedy = "load its TensorFlow or Flax weights in transformers 4, with from_tf or "
+                 "from_flax, and save them with save_pretrained";
     }
-    return ft_visit_shards(weights->folder.text, open_shard, weights, error);
+    return FT_FAIL(error, FT_BAD_INPUT, "%s has no " FT_ANY_WEIGHTS_FILE "; %s",
+                   weights->folder.text, remedy);
 }
 
 static int by_name(const void *left, const void *right) {
@@ -77,21 +108,43 @@ static ft_status index_tensors(ft_weights *weights, ft_error *error) {
     return FT_OK;
 }
 
-static ft_status load(ft_weights *weights, const char *folder, ft_error *error) {
+/* In whichever form the folder has, if `form` is NULL. */
+static ft_status load(ft_weights *weights, const char *folder, const ft_weights_form *form,
+                      ft_error *error) {
+    weights->band = malloc(sizeof *weights->band);
+    if (weights->band == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    *weights->band = (ft_band){.lock = PTHREAD_MUTEX_INITIALIZER};
     FT_TRY(ft_path_format(&weights->folder, error, "%s", folder));
-    FT_TRY(open_shards(weights, error));
+    if (form == NULL) {
+        FT_TRY(find_form(weights, &form, error));
+    }
+    weights->read_header = form->read_header;
+    FT_TRY(ft_visit_shards(folder, form, open_shard, weights, error));
     return index_tensors(weights, error);
 }
 
-ft_status ft_weights_open(const char *folder, ft_weights **weights, ft_error *error) {
+static ft_status open_form(const char *folder, const ft_weights_form *form, ft_weights **weights,
+                           ft_error *error) {
     *weights = calloc(1, sizeof **weights);
     const ft_status status =
-        *weights == NULL ? FT_OUT_OF_MEMORY(error) : load(*weights, folder, error);
+        *weights == NULL ? FT_OUT_OF_MEMORY(error) : load(*weights, folder, form, error);
     if (status != FT_OK) {
         ft_weights_close(*weights);
         *weights = NULL;
     }
     return status;
+}
+
+ft_status ft_weights_open(const char *folder, ft_weights **weights, ft_error *error) {
+    return open_form(folder, NULL, weights, error);
+}
+
+ft_status ft_weights_open_file(const char *folder, const char *name, ft_weights **weights,
+                               ft_error *error) {
+    const ft_weights_form form = {name, false, ft_safetensors_read_header};
+    return open_form(folder, &form, weights, error);
 }
 
 void ft_weights_close(ft_weights *weights) {
@@ -104,6 +157,10 @@ void ft_weights_close(ft_weights *weights) {
     for (size_t i = 0; i < weights->tensors.count; i++) {
         free(weights->tensors.items[i].name);
     }
+    if (weights->band != NULL) {
+        free(weights->band->values);
+    }
+    free(weights->band);
     free(weights->tensors.items);
     free(weights->shards);
     free(weights);
@@ -165,48 +222,15 @@ ft_status ft_weights_require(const ft_weights *weights, const char *name, ft_sha
     return check_type(weights, found, error);
 }
 
-static float from_bits(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static float from_f16(uint16_t half) {
-    const uint32_t magnitude = half & 0x7fffU;
-    float value;
-    if (magnitude < 0x0400) { /* subnormal */
-        value = (float)magnitude * 0x1p-24F;
-    } else if (magnitude < 0x7c00) {
-        value = from_bits((magnitude << 13) + ((127U - 15) << 23));
-    } else { /* infinity or NaN */
-        value = from_bits((magnitude << 13) | 0x7f800000);
-    }
-    return half & 0x8000 ? -value : value;
-}
-
-/* The 16-bit values arrive in the upper half of `values`. Widened from the front, none is
- * overwritten before it has been read. */
-static void widen(ft_stored_type type, const char *stored, size_t count, float *values) {
-    for (size_t i = 0; i < count; i++) {
-        uint16_t half;
-        memcpy(&half, stored + i * sizeof half, sizeof half);
-        values[i] = type == FT_STORED_BF16 ? from_bits((uint32_t)half << 16) : from_f16(half);
-    }
-}
-
 ft_status ft_weights_read(const ft_weights *weights, const ft_stored_tensor *tensor, int64_t first,
                           int64_t count, float *values, ft_error *error) {
     FT_ASSERT(first >= 0 && count >= 0 && count <= tensor->elements - first);
     FT_TRY(check_type(weights, tensor, error));
     const shard *file = &weights->shards[tensor->file];
-    const int64_t width = tensor->type == FT_STORED_F32 ? 4 : 2;
-    char *stored = (char *)(values + count) - count * width;
-    const ft_status status = ft_read_at(fileno(file->stream), tensor->begin + first * width,
-                                        (size_t)(count * width), stored, error);
+    const ft_status status =
+        ft_read_elements(fileno(file->stream), tensor, weights->band, first, count, values, error);
     if (status != FT_OK) {
         ft_error_prefix(error, "%s", file->path.text);
-    } else if (tensor->type != FT_STORED_F32) {
-        widen(tensor->type, stored, (size_t)count, values);
     }
     return status;
 }

@@ -1,0 +1,31 @@
+/* What the readers of the file formats share. Their messages leave the file's name to the caller.
+ */
+#ifndef FT_WEIGHTS_WEIGHTS_FILE_H
+#define FT_WEIGHTS_WEIGHTS_FILE_H
+
+#include "weights/weights.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are copied as they are stored");
+
+#define FT_COPY_AGAIN "; delete it and download or copy it again"
+
+/* T5-11B has about 500 tensors, which either format describes in under 200 KiB. */
+enum { FT_MAX_HEADER_BYTES = 16 << 20, FT_MAX_TENSORS = 1 << 17, FT_MAX_NAME_BYTES = 1024 };
+
+typedef struct {
+    ft_stored_tensor *items;
+    size_t count, capacity;
+} ft_tensor_list;
+
+/* Appends a tensor that has only its name, a copy which the list's owner frees. */
+ft_status ft_tensor_list_add(ft_tensor_list *tensors, const char *name, ft_stored_tensor **tensor,
+                             ft_error *error);
+
+/* Checks a file of `size` bytes against its own description, and appends its tensors. */
+typedef ft_status (*ft_header_reader)(FILE *stream, int64_t size, ft_tensor_list *tensors,
+                                      ft_error *error);
+
+/* Exactly `size` bytes. */
+ft_status ft_read_at(int descriptor, int64_t offset, size_t size, void *bytes, ft_error *error);
+
+#endif
