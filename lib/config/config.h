@@ -15,7 +15,7 @@
 typedef enum { FT_SWITCH_AUTO, FT_SWITCH_OFF, FT_SWITCH_ON } ft_switch;
 typedef enum { FT_CHOOSE_DEVICE, FT_USE_CUDA, FT_USE_CPU } ft_device_choice;
 typedef enum { FT_OPTIM_ADAMW, FT_OPTIM_ADAFACTOR } ft_optim;
-typedef enum { FT_STRATEGY_NO, FT_STRATEGY_STEPS, FT_STRATEGY_EPOCH } ft_strategy;
+typedef enum { FT_STRATEGY_NO, FT_STRATEGY_STEPS, FT_STRATEGY_EPOCH, FT_STRATEGY_BEST } ft_strategy;
 
 typedef enum {
     FT_DATASET_NONE,
@@ -103,6 +103,13 @@ struct ft_config {
     bool overwrite_output_dir;
     char *gradients_file;
 
+    /* Checkpoints */
+    ft_strategy save_strategy;
+    double save_steps;    /* read it through ft_config_steps */
+    int save_total_limit; /* 0 or less: none */
+    bool save_only_model;
+    char *resume_from_checkpoint; /* "true", "false" or a folder */
+
     /* Batches and duration */
     int per_device_train_batch_size, per_device_eval_batch_size, gradient_accumulation_steps;
     int global_batch_size;  /* 0: batch size x accumulation x ranks */
@@ -174,7 +181,7 @@ ft_status ft_config_require_data(const ft_config *config, ft_error *error);
 /* Whether the user gave `key`, in any spelling. The key must exist. */
 bool ft_config_given(const ft_config *config, const char *key);
 
-/* logging_steps or eval_steps as a count of updates: a value below 1 is a share of the run. */
+/* An interval such as save_steps as a count of updates: a value below 1 is a share of the run. */
 int64_t ft_config_steps(double steps, int64_t total_steps);
 int64_t ft_config_warmup_steps(const ft_config *config, int64_t total_steps);
 

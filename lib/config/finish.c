@@ -164,6 +164,22 @@ static void resolve_trackers(ft_config *config, const ft_log *log) {
     }
 }
 
+static ft_status resolve_saving(ft_config *config, const ft_log *log, ft_error *error) {
+    if (config->save_strategy == FT_STRATEGY_STEPS && config->save_steps == 0) {
+        config->save_strategy = FT_STRATEGY_NO;
+    } else if (config->save_strategy != FT_STRATEGY_STEPS && config->save_steps != 0 &&
+               ft_config_given(config, "save_steps")) {
+        warn_unused(log, "save_steps", "save_strategy is not steps");
+    }
+    if (config->do_train && config->save_strategy == FT_STRATEGY_BEST &&
+        config->eval_strategy == FT_STRATEGY_NO) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "save_strategy best needs evaluations during training; set eval_strategy to "
+                       "steps or epoch");
+    }
+    return FT_OK;
+}
+
 static ft_status check_together(const ft_config *config, ft_error *error) {
     if (config->model_name_or_path == NULL && config->config_name == NULL) {
         return FT_FAIL(
@@ -267,6 +283,7 @@ ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error
     FT_TRY(resolve_evaluation(config, log, error));
     FT_TRY(resolve_selection(config, log, error));
     resolve_trackers(config, log);
+    FT_TRY(resolve_saving(config, log, error));
     warn_of_idle_data_keys(config, log);
     warn_of_idle_keys(config, log);
     return FT_OK;

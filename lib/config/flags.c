@@ -52,7 +52,7 @@ static bool is_flag(const char *argument) {
 static bool may_stand_alone(const ft_key *key) {
     const ft_value_type type = ft_key_meant(key)->type;
     return key->implies != NULL || type == FT_VALUE_BOOLEAN || type == FT_VALUE_SWITCH ||
-           type == FT_VALUE_ANY;
+           type == FT_VALUE_ANY || (type == FT_VALUE_PATH && key->words != NULL);
 }
 
 /* Applies the flag arguments[0] and sets *used to the number of arguments that it takes up. */

@@ -25,6 +25,12 @@ static const ft_word devices[] = {
     {"auto", FT_CHOOSE_DEVICE}, {"cuda", FT_USE_CUDA}, {"cpu", FT_USE_CPU}, {0}};
 static const ft_word strategies[] = {
     {"no", FT_STRATEGY_NO}, {"steps", FT_STRATEGY_STEPS}, {"epoch", FT_STRATEGY_EPOCH}, {0}};
+static const ft_word save_strategies[] = {{"no", FT_STRATEGY_NO},
+                                          {"steps", FT_STRATEGY_STEPS},
+                                          {"epoch", FT_STRATEGY_EPOCH},
+                                          {"best", FT_STRATEGY_BEST},
+                                          {0}};
+static const ft_word truth_or_path[] = {{"true", 1}, {"false", 0}, {"on", 1}, {"off", 0}, {0}};
 
 static const ft_word datasets[] = {
     {"none", FT_DATASET_NONE},
@@ -74,8 +80,8 @@ static const ft_word schedules[] = {
 };
 
 /* Reasons and remedies that several keys share. */
-static const char final_model_only[] =
-    "one model is saved, the last or the best, and no checkpoints";
+static const char resumes_exactly[] =
+    "a resumed run always keeps its place in the data and its count towards early stopping";
 static const char plain_search[] = "each input gets one output, by greedy or plain beam search";
 static const char no_constraint[] =
     "constrained decoding is not offered, so outputs are decoded without it";
@@ -241,22 +247,35 @@ const ft_key ft_keys[] = {
             .initial = "false"),
     SETTING(output_dir, PATH, "Where the model and the results go.", .initial = "trainer_output",
             .per_host = true),
-    SETTING(overwrite_output_dir, BOOLEAN, "Whether to replace an earlier run's files there.",
-            .initial = "false", .per_host = true),
+    SETTING(
+        overwrite_output_dir, BOOLEAN,
+        "Whether to replace a finished run's files there. An unfinished run is resumed instead.",
+        .initial = "false", .per_host = true),
     SETTING(gradients_file, PATH,
             "Write the first update's unclipped gradients here, as safetensors.",
             .otherwise = "none", .per_host = true),
-    REFUSED(resume_from_checkpoint, "false",
-            "name the checkpoint in model_name_or_path to start a new run from its weights"),
+    SETTING(save_strategy, CHOICE,
+            "When a checkpoint is saved; best means whenever metric_for_best_model improves. A "
+            "stop signal saves one in any case.",
+            .words = save_strategies, .initial = "steps"),
+    SETTING(save_steps, REAL, "Updates between checkpoints. The last update is saved too.",
+            .range = &steps, .initial = "500"),
+    SETTING(save_total_limit, INTEGER,
+            "If above 0, the most checkpoints to keep. The newest and the best always stay.",
+            .range = &step_limit, .otherwise = "all"),
+    SETTING(save_only_model, BOOLEAN,
+            "Whether checkpoints leave out the optimizer, so that they cannot be resumed.",
+            .initial = "false"),
+    SETTING(resume_from_checkpoint, PATH,
+            "The checkpoint to go on from. True takes the newest in output_dir even if its run is "
+            "finished or had other data, and false starts anew.",
+            .words = truth_or_path, .otherwise = "the newest of an unfinished run",
+            .per_host = true),
     REFUSED(push_to_hub, "false", "remove it, and upload output_dir after the run"),
-    NO_EFFECT(save_strategy, "no", final_model_only),
-    NO_EFFECT(save_steps, "0", final_model_only),
-    NO_EFFECT(save_total_limit, "", final_model_only),
-    NO_EFFECT(save_only_model, "false|true", final_model_only),
-    NO_EFFECT(save_on_each_node, "false", final_model_only),
-    NO_EFFECT(enable_jit_checkpoint, "false", final_model_only),
-    NO_EFFECT(ignore_data_skip, "false", final_model_only),
-    NO_EFFECT(restore_callback_states_from_checkpoint, "false", final_model_only),
+    NO_EFFECT(save_on_each_node, "false", "node 0 alone writes and reads checkpoints"),
+    NO_EFFECT(enable_jit_checkpoint, "false|true", "a stop signal always saves a checkpoint"),
+    NO_EFFECT(ignore_data_skip, "false", resumes_exactly),
+    NO_EFFECT(restore_callback_states_from_checkpoint, "false|true", resumes_exactly),
     NO_EFFECT(save_safetensors, "true", "weights are always saved as safetensors"),
     NO_EFFECT(hub_token, "", no_upload),
     NO_EFFECT(hub_model_id, "", no_upload),

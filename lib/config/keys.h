@@ -47,7 +47,7 @@ typedef struct {
 
     /* Settings */
     size_t offset, size;   /* of the field in ft_config */
-    const ft_word *words;  /* a choice's values, or words that stand for numbers */
+    const ft_word *words;  /* a choice's values, or words in place of a number or path */
     const ft_range *range; /* of a number */
     const char *initial;   /* the default, as a flag would give it */
     const char *follows;   /* or the setting whose value is the default */

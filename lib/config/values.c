@@ -140,8 +140,10 @@ static ft_status refuse(const ft_key *key, json_object *value, ft_error *error) 
 
 /* An empty string means "not set", except where that would quietly choose another value. */
 static ft_status store_text(const ft_key *key, json_object *value, char **field, ft_error *error) {
-    const char *text = text_of(value);
-    if (!is_text(value) || (*text == '\0' && key->initial != NULL && *key->initial != '\0')) {
+    const ft_word *word = find_word(key->words, text_of(value));
+    const char *text = word != NULL ? ft_word_for(key->words, word->value) : text_of(value);
+    if ((word == NULL && !is_text(value)) ||
+        (*text == '\0' && key->initial != NULL && *key->initial != '\0')) {
         return refuse(key, value, error);
     }
     if (*text == '\0' && key->initial == NULL) {

@@ -93,6 +93,7 @@ static bool is_due(const ft_loop *loop, ft_strategy strategy, double interval) {
     case FT_STRATEGY_EPOCH:
         return loop->step % loop->order.updates_per_epoch == 0 || loop->step == loop->total_steps;
     case FT_STRATEGY_NO:
+    case FT_STRATEGY_BEST:
         break;
     }
     return false;

@@ -265,7 +265,7 @@ static void a_key_that_does_nothing_gets_one_warning(void) {
         {"'report_to': ['wandb']", "`wandb sync`"},
         {"'report_to': ['tensorboard', 'mlflow']", "report_to has no effect for \"mlflow\""},
         {"'logging_dir': 'logs'", "logging_dir has no effect"},
-        {"'save_steps': 64", "save_steps has no effect: one model is saved"},
+        {"'save_steps': 64, 'save_strategy': 'epoch'", "save_strategy is not steps"},
         {"'hub_token': 'secret'", "hub_token has no effect"},
         {"'adafactor': true, 'adam_epsilon': 1e-6, 'adam_beta1': 0.9",
          "adam_epsilon has no effect"},
@@ -287,6 +287,19 @@ static void a_key_that_does_nothing_gets_one_warning(void) {
     }
 }
 
+static void resume_from_checkpoint_takes_a_truth_or_a_path(void) {
+    static const char *const cases[][3] = {
+        {"'resume_from_checkpoint': true", "", "true"},
+        {"'resume_from_checkpoint': 'run/checkpoint-5'", "", "run/checkpoint-5"},
+        {"'resume_from_checkpoint': false", "--resume-from-checkpoint", "true"},
+        {"'resume_from_checkpoint': true", "--resume_from_checkpoint Off", "false"},
+    };
+    for (size_t i = 0; i < FT_COUNT(cases); i++) {
+        CU_ASSERT_STRING_EQUAL(accepted(cases[i][0], cases[i][1])->resume_from_checkpoint,
+                               cases[i][2]);
+    }
+}
+
 static void neutral_values_pass_in_silence(void) {
     CU_ASSERT_TRUE(accepted("'report_to': ['none'], 'fsdp': [], 'fsdp_config': {}, 'debug': '', "
                             "'deepspeed': null, 'ema_decay': 0.0, 'offload': false, 'shard': "
@@ -302,4 +315,6 @@ TEST_MAIN(TEST(defaults_are_those_of_transformers), TEST(some_defaults_follow_ot
           TEST(a_later_set_wins_and_a_later_file_does_not), TEST(shares_of_the_run_round_up),
           TEST(each_schedule_has_its_own_options), TEST(the_files_decide_what_runs),
           TEST(bad_members_are_refused_by_name), TEST(bad_flags_are_refused_by_name),
-          TEST(a_key_that_does_nothing_gets_one_warning), TEST(neutral_values_pass_in_silence))
+          TEST(a_key_that_does_nothing_gets_one_warning),
+          TEST(resume_from_checkpoint_takes_a_truth_or_a_path),
+          TEST(neutral_values_pass_in_silence))
