@@ -6,7 +6,7 @@ static ft_status run(const invocation *call, ft_error *error) {
 
 const command doctor_command = {
     .name = "doctor",
-    .summary = "check the driver, the GPUs, the launcher and the links between ranks",
+    .summary = "check the driver, the GPUs, the launcher and the links",
     .details = "Lists the driver, the libraries, each GPU's free memory and occupants, and the\n"
                "launcher's environment as it is understood. Then it starts the ranks as train\n"
                "would, and times an all-reduce between them. It needs no config and no model.\n",

@@ -6,7 +6,7 @@ static ft_status run(const invocation *call, ft_error *error) {
 
 const command eval_command = {
     .name = "eval",
-    .summary = "measure a model's loss on the validation data",
+    .summary = "measure a model on the validation data",
     .details =
         "Evaluates model_name_or_path on validation_file. The metrics go to standard output\n"
         "and to eval_results.json in output_dir.\n",

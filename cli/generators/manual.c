@@ -24,13 +24,14 @@ static void print_line(const char *text, size_t length) {
     putchar('\n');
 }
 
-/* A blank line starts a paragraph. roff itself keeps an indented line as it is. */
+/* A blank line starts a paragraph. An indented one stays a line of its own. */
 static void print_text(const char *text) {
     while (*text != '\0') {
         const size_t length = strcspn(text, "\n");
         if (length == 0) {
             puts(".PP");
         } else {
+            fputs(*text == ' ' ? ".br\n" : "", stdout);
             print_line(text, length);
         }
         text += length + (text[length] == '\n');
@@ -73,7 +74,7 @@ static void print_keys(void) {
 }
 
 int main(void) {
-    printf(".TH FT\\-SEQ2SEQ 1 \"\" \"ft\\-seq2seq %s\"\n.nh\n.ad l\n"
+    printf(".TH FT\\-SEQ2SEQ 1 \"\" \"ft\\-seq2seq %s\"\n.nr HY 0\n.nh\n.ad l\n"
            ".SH NAME\nft\\-seq2seq \\- %s\n.SH SYNOPSIS\n",
            ft_version(), program_summary);
     for (const command *const *each = commands; *each != NULL; each++) {
