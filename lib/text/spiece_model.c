@@ -100,6 +100,10 @@ static ft_status read_piece(span piece, ft_vocabulary *vocabulary, ft_error *err
 }
 
 ft_status ft_spiece_model_read(const ft_buffer *file, ft_vocabulary *vocabulary, ft_error *error) {
+    if (file->size > 0 && strncmp(file->bytes, "version https://", 16) == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "this is a Git LFS pointer, not the tokenizer; run `git lfs pull` there");
+    }
     field algorithm = {.varint = ALGORITHM_UNIGRAM}, charsmap = {0};
     bool has_normalizer = false;
     for (span rest = {file->bytes, file->size}; rest.size > 0;) {

@@ -1,6 +1,7 @@
 #include "text/vocabulary.h"
 
 #include <json-c/linkhash.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -73,6 +74,10 @@ static ft_status check_text(const char *text, size_t size, ft_error *error) {
 ft_status ft_vocabulary_add_piece(ft_vocabulary *vocabulary, const char *text, size_t size,
                                   double score, ft_error *error) {
     FT_TRY(check_text(text, size, error));
+    if (!(fabs(score) < 1e30)) {
+        return FT_FAIL(error, FT_BAD_INPUT, "piece %d has no usable score; copy the file again",
+                       vocabulary->count);
+    }
     FT_TRY(append(vocabulary, text, size, score, error));
     vocabulary->piece_count = vocabulary->count;
     return FT_OK;

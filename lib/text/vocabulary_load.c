@@ -1,7 +1,6 @@
 /* A folder may describe its tokenizer several times over, as transformers' formats changed. Like
  * transformers, this prefers tokenizer.json to spiece.model, and then applies the added tokens in
  * the order of their ids. */
-#include <math.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,8 +49,11 @@ static ft_status read_normalizer_step(const json_object *step, ft_buffer *charsm
         return decode_base64(rules, charsmap, error);
     }
     /* Converted models strip and merge spaces in further steps, as splitting into words does. */
-    if (type == NULL || strcmp(type, "Precompiled") == 0 || strcmp(type, "Strip") == 0 ||
-        strcmp(type, "Replace") == 0) {
+    const char *pattern = ft_string_member(ft_member(step, "pattern", json_type_object), "Regex");
+    const bool merges_spaces = pattern != NULL && strcmp(pattern, " {2,}") == 0;
+    if (type == NULL || strcmp(type, "Strip") == 0 ||
+        (strcmp(type, "Precompiled") == 0 && rules == NULL) ||
+        (strcmp(type, "Replace") == 0 && merges_spaces)) {
         return FT_OK;
     }
     return FT_FAIL(error, FT_BAD_INPUT,
@@ -71,15 +73,17 @@ static ft_status read_pipeline(const json_object *pipeline, ft_vocabulary *vocab
     }
     for (size_t i = 0; i < ft_list_length(pieces); i++) {
         const json_object *pair = json_object_array_get_idx(pieces, i);
-        json_object *text = ft_list_length(pair) == 2 ? json_object_array_get_idx(pair, 0) : NULL;
-        const double score =
-            text == NULL ? NAN : json_object_get_double(json_object_array_get_idx(pair, 1));
-        if (!(fabs(score) < 1e30)) {
+        const bool is_pair = ft_list_length(pair) == 2;
+        json_object *text = is_pair ? json_object_array_get_idx(pair, 0) : NULL;
+        const json_object *score = is_pair ? json_object_array_get_idx(pair, 1) : NULL;
+        if (!json_object_is_type(score, json_type_double) &&
+            !json_object_is_type(score, json_type_int)) {
             return FT_FAIL(error, FT_BAD_INPUT,
                            "piece %zu is not a [text, score] pair; copy the file again", i);
         }
         FT_TRY(ft_vocabulary_add_piece(vocabulary, json_object_get_string(text),
-                                       (size_t)json_object_get_string_len(text), score, error));
+                                       (size_t)json_object_get_string_len(text),
+                                       json_object_get_double(score), error));
     }
     const json_object *normalizer = ft_member(pipeline, "normalizer", json_type_object);
     const json_object *steps = ft_member(normalizer, "normalizers", json_type_array);

@@ -45,10 +45,28 @@ static json_object *describe(const ft_token *token) {
     return object;
 }
 
+/* transformers wants "extra_ids" to be 0 or the number of special tokens that look like sentinels,
+ * and reading the folder adds any of that many sentinels that are missing. */
+static int count_sentinels(const ft_vocabulary *vocabulary) {
+    int count = 0;
+    for (int id = 0; id < vocabulary->count; id++) {
+        const ft_token *token = &vocabulary->tokens[id];
+        count += token->rule.special && strstr(token->text, FT_SENTINEL_PREFIX) != NULL;
+    }
+    for (int number = 0; number < count; number++) {
+        char text[32];
+        snprintf(text, sizeof text, FT_SENTINEL_PREFIX "%d>", number);
+        const int id = ft_vocabulary_find(vocabulary, text);
+        if (id < 0 || !vocabulary->tokens[id].rule.special) {
+            return 0;
+        }
+    }
+    return count;
+}
+
 static void fill_config(const ft_vocabulary *vocabulary, json_object *config) {
     json_object *specials = json_object_object_get(config, "additional_special_tokens");
     json_object *by_id = json_object_object_get(config, "added_tokens_decoder");
-    int sentinels = 0;
     for (int id = 0; id < vocabulary->count; id++) {
         const ft_token *token = &vocabulary->tokens[id];
         if (token->cut_out) {
@@ -58,10 +76,9 @@ static void fill_config(const ft_vocabulary *vocabulary, json_object *config) {
         }
         if (token->rule.special && id > FT_UNKNOWN_ID) {
             json_object_array_add(specials, json_object_new_string(token->text));
-            sentinels += strstr(token->text, FT_SENTINEL_PREFIX) != NULL;
         }
     }
-    json_object_object_add(config, "extra_ids", json_object_new_int(sentinels));
+    json_object_object_add(config, "extra_ids", json_object_new_int(count_sentinels(vocabulary)));
     json_object_object_add(
         config, "tokenizer_class",
         json_object_new_string(vocabulary->bytes ? "ByT5Tokenizer" : "T5Tokenizer"));

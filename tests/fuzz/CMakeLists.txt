@@ -21,3 +21,6 @@ function(ft_add_fuzzer name)
 endfunction()
 
 ft_add_fuzzer(config ft_config)
+ft_add_fuzzer(architecture ft_weights)
+ft_add_fuzzer(tokenizer ft_text)
+ft_add_fuzzer(weights ft_weights)
