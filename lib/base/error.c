@@ -7,19 +7,21 @@
 #include "base/text.h"
 
 void ft_error_set(ft_error *error, const char *format, ...) {
+    char message[sizeof error->message];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    ft_copy_printable(error->message, sizeof error->message, message);
 }
 
 void ft_error_prefix(ft_error *error, const char *format, ...) {
-    const ft_error cause = *error;
+    char context[sizeof error->message];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    vsnprintf(context, sizeof context, format, arguments);
     va_end(arguments);
-    ft_append(error->message, sizeof error->message, ": %s", cause.message);
+    ft_error_set(error, "%s: %s", context, error->message);
 }
 
 void ft_assertion_failed(const char *condition, const char *file, int line) {

@@ -72,7 +72,7 @@ ft_status ft_open_input(const char *path, FILE **file, ft_error *error) {
 }
 
 /* Reads to the end rather than by size, so that pipes work. */
-static ft_status read_stream(FILE *file, const char *path, size_t size_limit, char **bytes,
+static ft_status read_to_end(FILE *file, const char *path, size_t size_limit, char **bytes,
                              size_t *size, ft_error *error) {
     for (size_t capacity = 64 * FT_KIB;; capacity *= 2) {
         char *grown = realloc(*bytes, capacity);
@@ -97,18 +97,26 @@ static ft_status read_stream(FILE *file, const char *path, size_t size_limit, ch
     }
 }
 
+ft_status ft_read_stream(FILE *file, const char *path, size_t size_limit, char **bytes,
+                         size_t *size, ft_error *error) {
+    *bytes = NULL;
+    *size = 0;
+    const ft_status status = read_to_end(file, path, size_limit, bytes, size, error);
+    if (status != FT_OK) {
+        free(*bytes);
+        *bytes = NULL;
+    }
+    return status;
+}
+
 ft_status ft_read_file(const char *path, size_t size_limit, char **bytes, size_t *size,
                        ft_error *error) {
     FILE *file = NULL;
     *bytes = NULL;
     *size = 0;
     FT_TRY(ft_open_input(path, &file, error));
-    const ft_status status = read_stream(file, path, size_limit, bytes, size, error);
+    const ft_status status = ft_read_stream(file, path, size_limit, bytes, size, error);
     fclose(file);
-    if (status != FT_OK) {
-        free(*bytes);
-        *bytes = NULL;
-    }
     return status;
 }
 

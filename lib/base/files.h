@@ -31,6 +31,8 @@ ft_status ft_open_input(const char *path, FILE **file, ft_error *error);
 /* The caller frees *bytes, which ends with a NUL that *size does not count. */
 ft_status ft_read_file(const char *path, size_t size_limit, char **bytes, size_t *size,
                        ft_error *error);
+ft_status ft_read_stream(FILE *file, const char *path, size_t size_limit, char **bytes,
+                         size_t *size, ft_error *error);
 
 /* A file that appears whole or not at all: it is written aside, synced and renamed. Write to
  * `stream` without checking; ft_output_commit reports the first failure. */

@@ -12,7 +12,7 @@
 enum {
     INDENTED = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE
 };
-enum { MAX_NESTING = 128 };
+enum { MAX_NESTING = 128 }; /* syntax_remedy states it */
 #define MAX_FILE_BYTES (256 * FT_MIB)
 
 static bool starts_with(const char *text, size_t size, const char *start) {
@@ -33,6 +33,9 @@ static const char *syntax_remedy(const char *text, size_t size, size_t offset,
     };
     if (result == json_tokener_error_parse_eof) {
         return "the text is empty, cut short or lacks a closing bracket or quote; complete it";
+    }
+    if (result == json_tokener_error_depth) {
+        return "the limit is 128 levels, so flatten it";
     }
     if (result == json_tokener_error_parse_utf8_string) {
         return "save the file as UTF-8";

@@ -9,6 +9,11 @@
 /* Adds to the string in buffer[0 .. size), cutting off what does not fit. */
 void ft_append(char *buffer, size_t size, const char *format, ...) FT_PRINTF(3);
 
+/* Copies text that may come from a file or a model, so that a terminal shows it and does not obey
+ * it: each control character but tab and line feed becomes a \u escape, at most six times as long.
+ */
+void ft_copy_printable(char *buffer, size_t size, const char *text);
+
 /* "" for one, "s" otherwise. */
 static inline const char *ft_plural(long long count) {
     return count == 1 ? "" : "s";

@@ -1,52 +1,12 @@
 #include "config/file.h"
 
-#include <iconv.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/files.h"
+#include "base/text_file.h"
 #include "base/units.h"
 
 #define MAX_CONFIG_BYTES (16 * FT_MIB)
-
-/* Windows PowerShell redirects output as UTF-16. JSON starts with an ASCII character, so without a
- * byte-order mark the place of the first zero byte tells the order. */
-static const char *utf16_encoding(const char *text, size_t size) {
-    if (size < 2) {
-        return NULL;
-    }
-    if (memcmp(text, "\xff\xfe", 2) == 0 || (text[0] != '\0' && text[1] == '\0')) {
-        return "UTF-16LE";
-    }
-    return memcmp(text, "\xfe\xff", 2) == 0 || (text[0] == '\0' && text[1] != '\0') ? "UTF-16BE"
-                                                                                    : NULL;
-}
-
-/* Replaces *text, which stays NUL-terminated. */
-static ft_status convert_to_utf8(const char *path, const char *encoding, char **text, size_t *size,
-                                 ft_error *error) {
-    size_t room = 2 * *size;
-    char *converted = calloc(room + 1, 1);
-    if (converted == NULL) {
-        return FT_OUT_OF_MEMORY(error);
-    }
-    char *input = *text;
-    char *output = converted;
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    bool done = (intptr_t)converter != -1;
-    if (done) {
-        done = iconv(converter, &input, size, &output, &room) != (size_t)-1;
-        iconv_close(converter);
-    }
-    free(*text);
-    *text = converted;
-    *size = (size_t)(output - converted);
-    return done && strlen(converted) == *size
-               ? FT_OK
-               : FT_FAIL(error, FT_BAD_INPUT, "%s is not text in UTF-8 or UTF-16; save it as UTF-8",
-                         path);
-}
 
 /* json-c keeps the last of two equal keys without a word, so the text that it has accepted is
  * walked once more. */
@@ -123,13 +83,8 @@ ft_status ft_settings_file_read(const char *path, json_object **object, ft_error
     char *text = NULL;
     size_t size = 0;
     *object = NULL;
-    FT_TRY(ft_read_file(path, MAX_CONFIG_BYTES, &text, &size, error));
-    const char *encoding = utf16_encoding(text, size);
-    ft_status status =
-        encoding == NULL ? FT_OK : convert_to_utf8(path, encoding, &text, &size, error);
-    if (status == FT_OK) {
-        status = ft_json_parse_object(text, size, path, object, error);
-    }
+    FT_TRY(ft_read_text(path, MAX_CONFIG_BYTES, &text, &size, error));
+    ft_status status = ft_json_parse_object(text, size, path, object, error);
     if (status == FT_OK) {
         status = refuse_repeated_keys(path, text, error);
     }

@@ -165,7 +165,7 @@ static ft_status read_objects(reader *self, ft_json_array *array, ft_error *erro
         self->next = (ft_question){.file = self->file, .line = array->object_line};
         const ft_status status = add_object(self, array->object, error);
         if (status != FT_OK) {
-            ft_error_prefix(error, "%s, line %ld", array->path, array->object_line);
+            ft_error_prefix(error, "%s, line %ld", array->file.path, array->object_line);
             return status;
         }
     }

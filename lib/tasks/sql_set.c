@@ -176,7 +176,8 @@ static ft_status visit_rows(rows *self, ft_row_visitor visitor, void *context, f
         FT_TRY(ft_serialize_target(config, question, self->unicode, &self->target, error));
         const ft_row row = {question->line,
                             {self->sources[i].bytes, self->sources[i].size},
-                            {self->target.bytes, self->target.size}};
+                            {self->target.bytes, self->target.size},
+                            .in_list = true};
         FT_TRY(visitor(context, &row, &done, error));
     }
     return FT_OK;

@@ -1,111 +1,203 @@
-#include <stdio.h>
+#include "text/columns.h"
+
+#include <ctype.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/log.h"
 #include "base/text.h"
-#include "text/rows.h"
+#include "text/utf8.h"
 
-static const char *const usual_sources[] = {
-    "source", "source_text", "src",  "input",    "inputs",  "input_text", "question",
-    "prompt", "instruction", "text", "document", "article", "dialogue",   NULL};
-static const char *const usual_targets[] = {"target",  "targets",    "target_text", "tgt",
-                                            "output",  "outputs",    "output_text", "query",
-                                            "sql",     "answer",     "response",    "completion",
-                                            "summary", "highlights", "label",       NULL};
+static const char *const role_names[] = {"source", "target", "context"};
 
-typedef struct {
-    const char *const *names;
-    size_t count;
-} header;
+static const char *const *const usual_names[FT_ROLE_COUNT] = {
+    (const char *const[]){"source", "source_text", "src", "input", "inputs", "input_text",
+                          "question", "prompt", "instruction", "text", "document", "article",
+                          "dialogue", NULL},
+    (const char *const[]){"target", "targets", "target_text", "tgt", "output", "outputs",
+                          "output_text", "query", "sql", "answer", "answers", "response",
+                          "completion", "summary", "highlights", "label", NULL},
+    (const char *const[]){NULL},
+};
 
-/* Returns the number of columns if there is none. A match in another case counts only if none is
- * exact. */
-static size_t find(const header *columns, const char *name) {
-    size_t found = columns->count;
-    for (size_t i = 0; i < columns->count; i++) {
-        if (strcmp(columns->names[i], name) == 0) {
+static int folded(char character) {
+    return character == ' ' || character == '-' ? '_' : tolower((unsigned char)character);
+}
+
+static bool is_named(const char *column, const char *name, size_t size) {
+    column += ft_utf8_run(column, strlen(column), true);
+    if (ft_utf8_trimmed_size(column, strlen(column)) != size) {
+        return false;
+    }
+    for (size_t i = 0; i < size; i++) {
+        if (folded(column[i]) != folded(name[i])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* The column called name[0 .. size). A loose match counts only if none is exact. */
+static size_t find_part(const ft_header *header, const char *name, size_t size) {
+    size_t found = FT_NO_COLUMN;
+    for (size_t i = 0; i < header->count; i++) {
+        if (strncmp(header->names[i], name, size) == 0 && header->names[i][size] == '\0') {
             return i;
         }
-        found = strcasecmp(columns->names[i], name) == 0 ? i : found;
+        found = found == FT_NO_COLUMN && is_named(header->names[i], name, size) ? i : found;
     }
     return found;
 }
 
-static bool is_given(const char *name) {
-    return name != NULL && name[0] != '\0';
+static size_t find(const ft_header *header, const char *name) {
+    return find_part(header, name, strlen(name));
 }
 
-static ft_status refuse(const header *columns, const char *cause, const char *side,
-                        ft_error *error) {
+static const char *column_option(const ft_dataset_options *options, ft_role role) {
+    return (const char *[]){options->source_column, options->target_column,
+                            options->context_column}[role];
+}
+
+static const char *language_option(const ft_dataset_options *options, ft_role role) {
+    return (const char *[]){options->source_lang, options->target_lang, NULL}[role];
+}
+
+/* The column that the options name. As in transformers, the language "ro_RO" also finds "ro". */
+static size_t find_given(const ft_header *header, ft_role role, const ft_dataset_options *options) {
+    const char *name = column_option(options, role), *language = language_option(options, role);
+    if (ft_is_given(name)) {
+        return find(header, name);
+    }
+    if (!ft_is_given(language)) {
+        return FT_NO_COLUMN;
+    }
+    const size_t found = find(header, language);
+    return found != FT_NO_COLUMN ? found : find_part(header, language, strcspn(language, "_"));
+}
+
+/* The first two columns that have a usual name for the role and are not `taken` by another. */
+static void find_usual(const ft_header *header, ft_role role, const size_t taken[FT_ROLE_COUNT],
+                       size_t candidates[2]) {
+    size_t count = 0;
+    candidates[0] = candidates[1] = FT_NO_COLUMN;
+    for (const char *const *name = usual_names[role]; *name != NULL && count < 2; name++) {
+        const size_t found = find(header, *name);
+        if (found != FT_NO_COLUMN && found != taken[0] && found != taken[1] && found != taken[2]) {
+            candidates[count++] = found;
+        }
+    }
+}
+
+bool ft_header_offers(const ft_header *header, ft_role role, const ft_dataset_options *options) {
+    size_t candidates[2];
+    find_usual(header, role, (size_t[]){FT_NO_COLUMN, FT_NO_COLUMN, FT_NO_COLUMN}, candidates);
+    return find_given(header, role, options) != FT_NO_COLUMN ||
+           (!ft_is_given(column_option(options, role)) && candidates[0] != FT_NO_COLUMN);
+}
+
+static ft_status refuse(const ft_header *header, const char *cause, ft_role role, ft_error *error) {
     char list[512] = "";
-    for (size_t i = 0; i < columns->count && strlen(list) < sizeof list - 1; i++) {
-        ft_append(list, sizeof list, "%s\"%.60s\"", i > 0 ? ", " : "", columns->names[i]);
+    for (size_t i = 0; i < header->count && strlen(list) < sizeof list - 1; i++) {
+        const char *name = header->names[i];
+        ft_append(list, sizeof list, "%s\"%.*s\"", i > 0 ? ", " : "",
+                  (int)ft_utf8_start(name, strnlen(name, 60)), name);
     }
-    return FT_FAIL(error, FT_BAD_INPUT, "%s; set %s_column to one of its columns: %s", cause, side,
-                   columns->count > 0 ? list : "it has none");
+    return FT_FAIL(error, FT_BAD_INPUT, "%s; set %s_%s: %s", cause, role_names[role],
+                   header->of_languages ? "lang to one of its languages"
+                                        : "column to one of its columns",
+                   header->count > 0 ? list : "it has none");
 }
 
-/* `side` is "source" or "target". A guess never takes the column named `taken`, and is made only if
- * there is a single candidate: picking one of "instruction" and "input" would drop the other. */
-static ft_status choose(const header *columns, const char *side, const char *given,
-                        const char *const *usual, const char *taken, size_t *chosen,
-                        ft_error *error) {
+/* For a role that the options have not settled. Picking one of two candidates, such as
+ * "instruction" and "input", would drop the other. */
+static ft_status guess(const ft_header *header, ft_role role, const ft_dataset_options *options,
+                       size_t columns[FT_ROLE_COUNT], ft_error *error) {
+    const char *given = column_option(options, role);
+    if (!ft_is_given(given) && header->of_languages) {
+        given = language_option(options, role);
+    }
+    size_t candidates[2] = {FT_NO_COLUMN, FT_NO_COLUMN};
     char cause[256];
-    if (is_given(given)) {
-        *chosen = find(columns, given);
+    if (ft_is_given(given)) {
         snprintf(cause, sizeof cause, "the row has no \"%.100s\"", given);
-        return *chosen < columns->count ? FT_OK : refuse(columns, cause, side, error);
+    } else if (header->of_languages) {
+        const size_t other = columns[role == FT_SOURCE_CELL ? FT_TARGET_CELL : FT_SOURCE_CELL];
+        candidates[0] = header->count == 2 && other != FT_NO_COLUMN ? 1 - other : FT_NO_COLUMN;
+        snprintf(cause, sizeof cause, "a translation does not say which language is the %s",
+                 role_names[role]);
+    } else {
+        find_usual(header, role, columns, candidates);
+        snprintf(cause, sizeof cause, "the row has no \"%s\", nor another usual name for it",
+                 role_names[role]);
     }
-    *chosen = columns->count;
-    for (; *usual != NULL; usual++) {
-        const size_t found = find(columns, *usual);
-        if (found == columns->count || (is_given(taken) && strcasecmp(*usual, taken) == 0)) {
-            continue;
-        }
-        if (*chosen < columns->count) {
-            snprintf(cause, sizeof cause, "either \"%s\" or \"%s\" could be the %s",
-                     columns->names[*chosen], columns->names[found], side);
-            return refuse(columns, cause, side, error);
-        }
-        *chosen = found;
+    if (candidates[1] != FT_NO_COLUMN) {
+        snprintf(cause, sizeof cause, "either \"%.60s\" or \"%.60s\" could be the %s",
+                 header->names[candidates[0]], header->names[candidates[1]], role_names[role]);
+        return refuse(header, cause, role, error);
     }
-    snprintf(cause, sizeof cause, "the row has no \"%s\", nor another usual name for it", side);
-    return *chosen < columns->count ? FT_OK : refuse(columns, cause, side, error);
+    columns[role] = candidates[0];
+    const bool is_optional = role == FT_TARGET_CELL
+                                 ? options->target_is_optional
+                                 : role == FT_CONTEXT_CELL && !ft_is_given(given);
+    return columns[role] != FT_NO_COLUMN || is_optional ? FT_OK
+                                                        : refuse(header, cause, role, error);
 }
 
-static bool could_be_target(const header *columns, const char *given, size_t source) {
-    if (is_given(given)) {
-        return find(columns, given) < columns->count;
-    }
-    for (const char *const *usual = usual_targets; *usual != NULL; usual++) {
-        const size_t found = find(columns, *usual);
-        if (found < columns->count && found != source) {
-            return true;
+static ft_status refuse_namesake(const ft_header *header, size_t column, ft_error *error) {
+    for (size_t i = column + 1; i < header->count; i++) {
+        if (strcmp(header->names[i], header->names[column]) == 0) {
+            return FT_FAIL(error, FT_BAD_INPUT,
+                           "columns %zu and %zu are both called \"%.60s\"; rename one", column + 1,
+                           i + 1, header->names[i]);
         }
     }
-    return false;
+    return FT_OK;
 }
 
-ft_status ft_choose_columns(const char *const *names, size_t count,
-                            const ft_dataset_options *options, const ft_log *log,
-                            ft_columns *columns, ft_error *error) {
-    const header all = {names, count};
-    const char *source = options->source_column, *target = options->target_column;
-    if (!is_given(source) && !is_given(target) && find(&all, "source") < count &&
-        find(&all, "target") < count) {
-        source = "source";
-        target = "target";
+static void warn_of_unused_context(const ft_header *header, const ft_dataset_options *options,
+                                   const size_t columns[FT_ROLE_COUNT], const ft_log *log) {
+    const size_t context = find(header, "context");
+    if (context != FT_NO_COLUMN && context != columns[0] && context != columns[1] &&
+        columns[FT_CONTEXT_CELL] == FT_NO_COLUMN) {
+        FT_WARN(log,
+                "%s: the model does not see \"%s\"; to join it to the source, set context_column",
+                options->path, header->names[context]);
     }
-    FT_TRY(choose(&all, "source", source, usual_sources, target, &columns->source, error));
-    if (options->target_is_optional && !could_be_target(&all, target, columns->source)) {
-        columns->target = count;
-        return FT_OK;
+}
+
+ft_status ft_choose_columns(const ft_header *header, const ft_dataset_options *options,
+                            const ft_log *log, size_t columns[FT_ROLE_COUNT], ft_error *error) {
+    for (ft_role role = 0; role < FT_ROLE_COUNT; role++) {
+        columns[role] = find_given(header, role, options);
     }
-    FT_TRY(choose(&all, "target", target, usual_targets, source, &columns->target, error));
-    if (!is_given(source) || !is_given(target)) {
+    size_t *source = &columns[FT_SOURCE_CELL], *target = &columns[FT_TARGET_CELL];
+    if (*source == FT_NO_COLUMN && *target == FT_NO_COLUMN &&
+        !ft_is_given(options->source_column) && !ft_is_given(options->target_column) &&
+        find(header, "source") != FT_NO_COLUMN && find(header, "target") != FT_NO_COLUMN) {
+        *source = find(header, "source");
+        *target = find(header, "target");
+    }
+    const bool guesses = *source == FT_NO_COLUMN || *target == FT_NO_COLUMN;
+    for (ft_role role = 0; role < FT_ROLE_COUNT; role++) {
+        if (columns[role] == FT_NO_COLUMN) {
+            FT_TRY(guess(header, role, options, columns, error));
+        }
+        if (columns[role] != FT_NO_COLUMN) {
+            FT_TRY(refuse_namesake(header, columns[role], error));
+        }
+        const char *language = language_option(options, role);
+        if (ft_is_given(language) && (ft_is_given(column_option(options, role)) ||
+                                      find_given(header, role, options) != columns[role])) {
+            FT_WARN(log, "%s_lang has no effect: the %s of %s is \"%s\"", role_names[role],
+                    role_names[role], options->path,
+                    columns[role] != FT_NO_COLUMN ? header->names[columns[role]] : "");
+        }
+    }
+    if (guesses && *target != FT_NO_COLUMN) {
         FT_INFO(log, "%s: the source is \"%s\" and the target is \"%s\"", options->path,
-                names[columns->source], names[columns->target]);
+                header->names[*source], header->names[*target]);
+    }
+    if (!ft_is_given(options->source_column)) {
+        warn_of_unused_context(header, options, columns, log);
     }
     return FT_OK;
 }

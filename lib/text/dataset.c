@@ -47,12 +47,19 @@ static ft_status keep_side(side_builder *side, const ft_example_side *example, f
     return FT_OK;
 }
 
+/* Without any NULs in it, which no output can hold either. */
+static ft_status keep_text(ft_buffer *kept, const ft_example_side *side, ft_error *error) {
+    for (size_t at = 0; at < side->size; at += strlen(side->text + at) + 1) {
+        FT_TRY(ft_buffer_append(kept, side->text + at, strlen(side->text + at), error));
+    }
+    return ft_buffer_append(kept, "", 1, error);
+}
+
 static ft_status keep_example(void *context, const ft_example *example, ft_error *error) {
     builder *sides = context;
     if (sides->keeps_text) {
-        const char *source = example->source.text, *target = example->target.text;
-        FT_TRY(ft_buffer_append(&sides->text, source, strlen(source) + 1, error));
-        FT_TRY(ft_buffer_append(&sides->text, target, strlen(target) + 1, error));
+        FT_TRY(keep_text(&sides->text, &example->source, error));
+        FT_TRY(keep_text(&sides->text, &example->target, error));
     }
     FT_TRY(keep_side(&sides->source, &example->source, error));
     return keep_side(&sides->target, &example->target, error);

@@ -37,6 +37,7 @@ typedef struct {
 typedef struct {
     long line;
     ft_cell source, target;
+    bool in_list; /* whose rows may share a line, so that messages count them instead */
 } ft_row;
 
 /* The row is valid during the call. Setting *done ends the reading. */
@@ -51,16 +52,21 @@ typedef ft_status ft_row_reader(const ft_dataset_options *options, const ft_log 
 struct ft_dataset_options {
     const char *path;
     const char *source_column, *target_column; /* NULL or empty: guessed from the usual names */
+    const char *source_lang, *target_lang;     /* likewise, for "translation" objects */
+    const char *context_column;                /* if given, it is joined to the source */
+    bool quotes_are_text;                      /* in CSV and TSV, where they otherwise wrap cells */
     const char *source_prefix;                 /* may be NULL */
     int max_source_length, max_target_length;  /* in ids, EOS included; 0: no limit */
-    size_t max_rows;                           /* the first so many; 0: all */
-    bool target_is_optional;                   /* a file without any gives empty ones */
+    const char *target_limit_key; /* to name if targets are cut; NULL if that does no harm */
+    int threads;                  /* that tokenise; 0 counts as 1 */
+    size_t max_rows;              /* the first so many; 0: all */
+    bool target_is_optional;      /* a file without any gives empty ones */
     bool keeps_text;
     ft_row_reader *reader; /* NULL: by the file's name. Otherwise `path` is just for messages. */
     const void *reader_data;
 };
 
-/* Warns once if characters become the unknown token. On failure there is nothing to free. */
+/* Logs the report of text/report.h. On failure there is nothing to free. */
 ft_status ft_dataset_load(const ft_dataset_options *options, const ft_tokenizer *tokenizer,
                           const ft_log *log, ft_dataset *dataset, ft_error *error);
 
@@ -88,7 +94,7 @@ typedef struct {
 /* Any status but FT_OK ends the visit and is passed on. */
 typedef ft_status (*ft_example_visitor)(void *context, const ft_example *example, ft_error *error);
 
-/* Shows the visitor, in file order, the rows that ft_dataset_load holds, and warns as it does. */
+/* Shows the visitor, in file order, the rows that ft_dataset_load holds, and logs the same. */
 ft_status ft_dataset_visit(const ft_dataset_options *options, const ft_tokenizer *tokenizer,
                            const ft_log *log, ft_example_visitor visitor, void *context,
                            ft_error *error);

@@ -1,90 +1,211 @@
-/* From rows of text to examples with ids. */
+/* From rows of text to examples with ids, on several threads.
+ *
+ * The caller's thread reads rows into a ring of chunks and starts a thread on each one that it
+ * fills. When it comes round to a chunk again, it waits for that thread and shows the examples to
+ * the visitor. So they stay in file order, nothing needs a lock, and only the ring holds text. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
-#include "text/buffer.h"
+#include "base/numbers.h"
 #include "text/encode.h"
+#include "text/report.h"
 #include "text/rows.h"
 
-enum { ROWS_PER_PROGRESS_LINE = 10000 };
+enum { CHUNK_BYTES = 256 << 10, CHUNK_ROWS = 4096 };
+enum { MOST_THREADS = 32 }; /* more than one reader can feed */
+
+typedef struct {
+    size_t start, size;     /* in the chunk's text */
+    size_t first_id, count; /* in its ids */
+    bool cut;
+} held_side;
+
+typedef struct {
+    long line, place;
+    held_side source, target;
+} held_row;
 
 typedef struct {
     const ft_dataset_options *options;
     const ft_tokenizer *tokenizer;
+    held_row *rows;
+    size_t count, capacity;
+    size_t encoded; /* rows; if fewer than `count`, the status says why */
+    ft_buffer text;
+    ft_ids ids;
+    ft_encoding encoding;
+    ft_round_trips round_trips;
+    ft_status status;
+    ft_error error;
+    pthread_t thread;
+    bool has_thread;
+} chunk;
+
+typedef struct {
+    const ft_dataset_options *options;
     const ft_log *log;
     ft_example_visitor visitor;
     void *context;
-    size_t rows;
-    ft_buffer source_text;
-    ft_ids source_ids, target_ids;
-    ft_encoding encoding;
+    chunk *ring;
+    size_t ring_size, current;
+    size_t rows_read;
+    bool delivery_failed;
+    ft_data_report report;
 } tour;
 
-/* A reader's rows may share a line, or come from several files, so messages count them instead. */
-static const char *place_unit(const ft_dataset_options *options) {
-    return options->reader != NULL ? "row" : "line";
+/* ---- A chunk's thread ------------------------------------------------------------------------ */
+
+static ft_example_side side_of(const chunk *self, const held_side *side) {
+    return (ft_example_side){self->text.bytes + side->start, side->size,
+                             self->ids.ids + side->first_id, side->count, side->cut};
 }
 
-static ft_status encode_side(tour *state, ft_cell cell, int limit, ft_ids *ids,
-                             ft_example_side *side, ft_error *error) {
-    bool cut = false;
-    ids->count = 0;
-    FT_TRY(ft_encode_next(state->tokenizer, &state->encoding, cell.text, cell.size, (size_t)limit,
-                          ids, &cut, error));
-    *side = (ft_example_side){cell.text, cell.size, ids->ids, ids->count, cut};
+static ft_status encode_side(chunk *self, held_side *side, int limit) {
+    side->first_id = self->ids.count;
+    FT_TRY(ft_encode_next(self->tokenizer, &self->encoding, self->text.bytes + side->start,
+                          side->size, (size_t)limit, &self->ids, &side->cut, &self->error));
+    side->count = self->ids.count - side->first_id;
     return FT_OK;
 }
 
-static ft_status encode_row(tour *state, const ft_row *row, ft_example *example, ft_error *error) {
-    const ft_dataset_options *options = state->options;
-    const char *prefix = options->source_prefix != NULL ? options->source_prefix : "";
-    ft_buffer *source = &state->source_text;
-    source->size = 0;
-    FT_TRY(ft_buffer_append(source, prefix, strlen(prefix), error));
-    FT_TRY(ft_buffer_append(source, row->source.text, row->source.size, error));
-    example->line = row->line;
-    FT_TRY(encode_side(state, (ft_cell){source->bytes, source->size}, options->max_source_length,
-                       &state->source_ids, &example->source, error));
-    return encode_side(state, row->target, options->max_target_length, &state->target_ids,
-                       &example->target, error);
+static ft_status encode_row(chunk *self, held_row *row) {
+    self->encoding.lost.place = row->place;
+    FT_TRY(encode_side(self, &row->source, self->options->max_source_length));
+    FT_TRY(encode_side(self, &row->target, self->options->max_target_length));
+    const ft_example_side target = side_of(self, &row->target);
+    return ft_round_trips_check(&self->round_trips, self->tokenizer, &target, row->place,
+                                &self->error);
 }
 
-static ft_status visit_row(void *context, const ft_row *row, bool *done, ft_error *error) {
-    tour *state = context;
-    const long place = state->options->reader != NULL ? (long)state->rows + 1 : row->line;
-    state->encoding.lost.place = place;
-    ft_example example;
-    const ft_status status = encode_row(state, row, &example, error);
-    if (status != FT_OK) {
-        ft_error_prefix(error, "%s, %s %ld", state->options->path, place_unit(state->options),
-                        place);
-        return status;
+static void *encode_rows(void *context) {
+    chunk *self = context;
+    while (self->status == FT_OK && self->encoded < self->count) {
+        self->status = encode_row(self, &self->rows[self->encoded]);
+        self->encoded += self->status == FT_OK;
     }
-    *done = ++state->rows == state->options->max_rows;
-    if (state->rows % ROWS_PER_PROGRESS_LINE == 0) {
-        FT_PROGRESS(state->log, "reading %s: %zu rows", state->options->path, state->rows);
+    return NULL;
+}
+
+/* ---- The caller's thread --------------------------------------------------------------------- */
+
+static void wait_for(chunk *self) {
+    if (self->has_thread) {
+        pthread_join(self->thread, NULL);
+        self->has_thread = false;
     }
-    return state->visitor(state->context, &example, error);
+}
+
+/* Leaves the chunk empty. One that got no thread is encoded here. */
+static ft_status deliver(tour *self, chunk *rows, ft_error *error) {
+    wait_for(rows);
+    encode_rows(rows);
+    for (size_t i = 0; i < rows->encoded; i++) {
+        const held_row *row = &rows->rows[i];
+        const ft_example example = {row->line, side_of(rows, &row->source),
+                                    side_of(rows, &row->target)};
+        FT_TRY(ft_data_report_add(&self->report, &example, row->place, error));
+        FT_TRY(self->visitor(self->context, &example, error));
+    }
+    if (rows->status != FT_OK) {
+        return FT_FAIL(error, rows->status, "%s, %s %ld: %s", self->options->path,
+                       self->report.unit, rows->rows[rows->encoded].place, rows->error.message);
+    }
+    rows->count = rows->encoded = rows->text.size = rows->ids.count = 0;
+    return FT_OK;
+}
+
+static ft_status hold_side(chunk *self, const char *prefix, ft_cell cell, held_side *side,
+                           ft_error *error) {
+    *side = (held_side){.start = self->text.size, .size = strlen(prefix) + cell.size};
+    FT_TRY(ft_buffer_append(&self->text, prefix, strlen(prefix), error));
+    return ft_buffer_append(&self->text, cell.text, cell.size + 1, error);
+}
+
+static ft_status hold_row(chunk *self, const ft_row *row, long place, ft_error *error) {
+    held_row *rows = ft_grow(self->rows, &self->capacity, self->count + 1, sizeof *rows);
+    if (rows == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    self->rows = rows;
+    held_row *held = &rows[self->count];
+    *held = (held_row){row->line, .place = place};
+    const char *prefix = self->options->source_prefix;
+    FT_TRY(hold_side(self, prefix != NULL ? prefix : "", row->source, &held->source, error));
+    FT_TRY(hold_side(self, "", row->target, &held->target, error));
+    self->count++;
+    return FT_OK;
+}
+
+static ft_status take_row(void *context, const ft_row *row, bool *done, ft_error *error) {
+    tour *self = context;
+    chunk *filling = &self->ring[self->current];
+    *done = ++self->rows_read == self->options->max_rows;
+    self->report.unit = row->in_list ? "row" : "line";
+    FT_TRY(hold_row(filling, row, row->in_list ? (long)self->rows_read : row->line, error));
+    if (filling->text.size < CHUNK_BYTES && filling->count < CHUNK_ROWS) {
+        return FT_OK;
+    }
+    FT_PROGRESS(self->log, "reading %s: %zu rows", self->options->path, self->rows_read);
+    filling->has_thread =
+        self->ring_size > 1 && pthread_create(&filling->thread, NULL, encode_rows, filling) == 0;
+    self->current = (self->current + 1) % self->ring_size;
+    const ft_status status = deliver(self, &self->ring[self->current], error);
+    self->delivery_failed = status != FT_OK;
+    return status;
+}
+
+/* From the oldest to the one being filled. */
+static ft_status deliver_rest(tour *self, ft_error *error) {
+    for (size_t age = 1; age <= self->ring_size; age++) {
+        chunk *rows = &self->ring[(self->current + age) % self->ring_size];
+        FT_TRY(deliver(self, rows, error));
+        FT_TRY(ft_lost_characters_merge(&self->report.lost, &rows->encoding.lost, error));
+        FT_TRY(ft_round_trips_merge(&self->report.round_trips, &rows->round_trips, error));
+    }
+    return FT_OK;
+}
+
+static ft_status visit_all(tour *self, ft_error *error) {
+    const ft_dataset_options *options = self->options;
+    ft_row_reader *read = options->reader != NULL ? options->reader : ft_read_rows;
+    const ft_status reading = read(options, self->log, take_row, self, error);
+    if (!self->delivery_failed) { /* the rows before a bad one are still shown */
+        FT_TRY(deliver_rest(self, error));
+    }
+    FT_TRY(reading);
+    if (self->rows_read == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT, "%s has no rows; name a file with at least one example",
+                       options->path);
+    }
+    ft_data_report_log(&self->report, options, self->log);
+    return FT_OK;
 }
 
 ft_status ft_dataset_visit(const ft_dataset_options *options, const ft_tokenizer *tokenizer,
                            const ft_log *log, ft_example_visitor visitor, void *context,
                            ft_error *error) {
     FT_ASSERT(options->max_source_length >= 0 && options->max_target_length >= 0);
-    tour state = {options, tokenizer, log, visitor, .context = context};
-    ft_row_reader *read = options->reader != NULL ? options->reader : ft_read_rows;
-    ft_status status = read(options, log, visit_row, &state, error);
-    if (status == FT_OK && state.rows == 0) {
-        status = FT_FAIL(error, FT_BAD_INPUT,
-                         "%s has no rows; name a file with at least one example", options->path);
+    tour self = {options, log, visitor, .context = context};
+    self.ring_size = options->threads > 1 ? (size_t)ft_min(options->threads, MOST_THREADS) + 1 : 1;
+    self.ring = calloc(self.ring_size, sizeof *self.ring);
+    if (self.ring == NULL) {
+        return FT_OUT_OF_MEMORY(error);
     }
-    if (status == FT_OK) {
-        ft_lost_characters_report(&state.encoding.lost, options->path, place_unit(options), log);
+    for (size_t i = 0; i < self.ring_size; i++) {
+        self.ring[i] = (chunk){options, .tokenizer = tokenizer};
     }
-    free(state.source_text.bytes);
-    free(state.source_ids.ids);
-    free(state.target_ids.ids);
-    ft_encoding_free(&state.encoding);
+    const ft_status status = visit_all(&self, error);
+    for (chunk *rows = self.ring; rows < self.ring + self.ring_size; rows++) {
+        wait_for(rows);
+        free(rows->rows);
+        free(rows->text.bytes);
+        free(rows->ids.ids);
+        ft_encoding_free(&rows->encoding);
+        ft_round_trips_free(&rows->round_trips);
+    }
+    free(self.ring);
+    ft_data_report_free(&self.report);
     return status;
 }

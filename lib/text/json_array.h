@@ -4,11 +4,10 @@
 #define FT_TEXT_JSON_ARRAY_H
 
 #include "base/json.h"
-#include "text/buffer.h"
+#include "text/lines.h"
 
 typedef struct {
-    const char *path;
-    FILE *file;
+    ft_text_file file;
     long line;        /* that the reading has reached, from 1 */
     long object_line; /* where the current object starts; 0 before the first */
     ft_buffer text;
@@ -17,6 +16,8 @@ typedef struct {
 
 /* Close it even after a failure. */
 ft_status ft_json_array_open(ft_json_array *array, const char *path, ft_error *error);
+/* The same for a file that is open, which it takes over. */
+ft_status ft_json_array_start(ft_json_array *array, ft_text_file file, ft_error *error);
 void ft_json_array_close(ft_json_array *array);
 
 ft_status ft_json_array_next(ft_json_array *array, ft_error *error);

@@ -1,101 +1,67 @@
 #include "text/lines.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/files.h"
 #include "base/units.h"
 #include "text/utf8.h"
 
-#define MAX_LINE_BYTES (64 * FT_MIB)
-
 ft_status ft_lines_open(ft_lines *lines, const char *path, ft_error *error) {
-    *lines = (ft_lines){.path = path};
-    return ft_open_input(path, &lines->file, error);
+    *lines = (ft_lines){0};
+    return ft_text_file_open(&lines->file, path, error);
 }
 
 void ft_lines_close(ft_lines *lines) {
-    if (lines->file != NULL) {
-        fclose(lines->file);
-    }
+    ft_text_file_close(&lines->file);
     free(lines->line.bytes);
 }
 
-static bool starts_with(const ft_buffer *line, const char *prefix) {
-    return strncmp(line->bytes, prefix, strlen(prefix)) == 0;
-}
-
-/* Tells from the first line what the file is, if it is not UTF-8 text. */
-static ft_status check_signature(const ft_lines *lines, ft_error *error) {
-#define WIDE "UTF-16 or UTF-32 text; save it as UTF-8"
-#define COMPRESSED "compressed; unpack it first"
-    static const struct {
-        const char *signature, *verdict;
-    } kinds[] = {
-        {"\xff\xfe", WIDE},
-        {"\xfe\xff", WIDE},
-        {"\x1f\x8b", COMPRESSED},
-        {"\x28\xb5\x2f\xfd", COMPRESSED},
-        {"\xfd\x37zXZ", COMPRESSED},
-        {"PK\x03\x04", "a zip archive or a spreadsheet; export its rows as JSON Lines"},
-        {"PAR1\x15", "a Parquet file; export its rows as JSON Lines"},
-    };
-    const ft_buffer *line = &lines->line;
-    const bool starts_wide =
-        line->size >= 2 && (line->bytes[0] == '\0') != (line->bytes[1] == '\0');
-    const char *verdict = starts_wide ? WIDE : NULL;
-    for (size_t i = 0; i < FT_COUNT(kinds); i++) {
-        verdict = starts_with(line, kinds[i].signature) ? kinds[i].verdict : verdict;
-    }
-    return verdict == NULL ? FT_OK : FT_FAIL(error, FT_BAD_INPUT, "%s is %s", lines->path, verdict);
-}
-
-static bool ends_line(const ft_lines *lines, int byte) {
+/* The line ending that starts with `byte`, or NULL. */
+static const char *take_ending(const ft_lines *lines, int byte) {
     if (byte != '\r') {
-        return byte == '\n';
+        return byte == '\n' ? "\n" : byte == EOF ? "" : NULL;
     }
-    const int next = getc_unlocked(lines->file);
-    if (next != '\n') {
-        ungetc(next, lines->file);
+    const int next = getc_unlocked(lines->file.stream);
+    if (next == '\n') {
+        return "\r\n";
     }
-    return next == '\n' || !lines->keeps_lone_cr;
+    ungetc(next, lines->file.stream);
+    return lines->keeps_lone_cr ? NULL : "\r";
 }
 
-static ft_status read_line(ft_lines *lines, bool *found, ft_error *error) {
-    char chunk[4096];
-    size_t used = 0;
-    int byte = 0;
-    while ((byte = getc_unlocked(lines->file)) != EOF && !ends_line(lines, byte)) {
-        chunk[used++] = (char)byte;
-        if (used < sizeof chunk) {
-            continue;
+static ft_status read_line(ft_lines *lines, ft_error *error) {
+    FILE *stream = lines->file.stream;
+    for (lines->ending = NULL; lines->ending == NULL;) {
+        char chunk[4096];
+        size_t used = 0;
+        while (used < sizeof chunk) {
+            const int byte = getc_unlocked(stream);
+            if (byte <= '\r' && (lines->ending = take_ending(lines, byte)) != NULL) {
+                break;
+            }
+            chunk[used++] = (char)byte;
         }
         FT_TRY(ft_buffer_append(&lines->line, chunk, used, error));
-        used = 0;
-        if (lines->line.size > MAX_LINE_BYTES) {
+        if (lines->line.size > FT_MAX_ROW_BYTES) {
             return FT_FAIL(error, FT_BAD_INPUT,
                            "%s, line %ld: longer than the limit of %s; put each row on a line of "
                            "its own",
-                           lines->path, lines->number, ft_bytes_label(MAX_LINE_BYTES).text);
+                           lines->file.path, lines->number, ft_bytes_label(FT_MAX_ROW_BYTES).text);
         }
     }
-    if (ferror(lines->file)) {
-        return FT_FAIL(error, FT_FAILED, "cannot read %s: %s", lines->path, strerror(errno));
-    }
-    *found = byte != EOF || lines->line.size + used > 0;
-    return ft_buffer_append(&lines->line, chunk, used, error);
+    return *lines->ending == '\0' ? ft_text_file_ending(&lines->file, error) : FT_OK;
 }
 
 ft_status ft_lines_next(ft_lines *lines, bool *found, ft_error *error) {
     ft_buffer *line = &lines->line;
     line->size = 0;
     lines->number++;
-    FT_TRY(read_line(lines, found, error));
-    if (lines->number == 1) {
-        FT_TRY(check_signature(lines, error));
+    FT_TRY(read_line(lines, error));
+    *found = line->size > 0 || *lines->ending != '\0';
+    if (lines->number == 1 && lines->file.decoder == NULL) {
+        FT_TRY(ft_check_text_start(lines->file.path, line->bytes, line->size, error));
     }
-    if (starts_with(line, "\xef\xbb\xbf")) { /* on any line, since files get concatenated */
+    if (strncmp(line->bytes, "\xef\xbb\xbf", 3) == 0) { /* on any line: files get concatenated */
         line->size -= 3;
         memmove(line->bytes, line->bytes + 3, line->size + 1);
     }
@@ -103,7 +69,8 @@ ft_status ft_lines_next(ft_lines *lines, bool *found, ft_error *error) {
     if (valid != line->size) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "%s, line %ld: byte %zu (0x%02x) is not valid UTF-8; save the file as UTF-8",
-                       lines->path, lines->number, valid + 1, (unsigned char)line->bytes[valid]);
+                       lines->file.path, lines->number, valid + 1,
+                       (unsigned char)line->bytes[valid]);
     }
     return FT_OK;
 }

@@ -1,17 +1,19 @@
-/* A UTF-8 text file, a line at a time. Pipes work too. */
+/* A text file, a line at a time. */
 #ifndef FT_TEXT_LINES_H
 #define FT_TEXT_LINES_H
 
-#include <stdio.h>
-
+#include "base/text_file.h"
 #include "text/buffer.h"
 
+/* The limit on a line, and on a row of data that has several. */
+enum { FT_MAX_ROW_BYTES = 64 << 20 };
+
 typedef struct {
-    const char *path;
-    FILE *file;
+    ft_text_file file;
     bool keeps_lone_cr; /* as text, so that lines are those that wc and paste count */
     long number;        /* of the current line, from 1 */
     ft_buffer line;     /* valid UTF-8, without a byte-order mark or its LF, CRLF or CR */
+    const char *ending; /* which of those it had; "" at the end of the file */
 } ft_lines;
 
 /* Close it even after a failure. */

@@ -1,4 +1,4 @@
-/* Counts the characters that become the unknown token. */
+/* Counts the characters that a tokenizer loses. */
 #ifndef FT_TEXT_LOST_CHARACTERS_H
 #define FT_TEXT_LOST_CHARACTERS_H
 
@@ -19,8 +19,12 @@ typedef struct {
 
 ft_status ft_lost_characters_note(ft_lost_characters *lost, const char *character, ft_error *error);
 
-/* One warning, if any were lost. `unit` is "line" or "row". Nothing can be noted afterwards. */
-void ft_lost_characters_report(ft_lost_characters *lost, const char *path, const char *unit,
-                               const ft_log *log);
+ft_status ft_lost_characters_merge(ft_lost_characters *lost, const ft_lost_characters *more,
+                                   ft_error *error);
+
+/* Appends the commonest with their counts, and the setting that keeps them. `unit` is "line" or
+ * "row". Nothing can be noted afterwards. */
+void ft_lost_characters_describe(ft_lost_characters *lost, const char *unit, char *text,
+                                 size_t size);
 
 #endif

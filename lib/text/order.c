@@ -4,6 +4,16 @@
 
 #include "base/random.h"
 
+ft_status ft_order_check(size_t rows, size_t update_size, bool drop_last, ft_error *error) {
+    if (drop_last && rows < update_size) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "dataloader_drop_last leaves nothing of %zu rows when an update takes %zu; "
+                       "turn it off or lower the batch size",
+                       rows, update_size);
+    }
+    return FT_OK;
+}
+
 ft_status ft_order_create(ft_order *order, size_t rows, size_t update_size, bool drop_last,
                           uint64_t key, ft_error *error) {
     *order = (ft_order){
@@ -13,12 +23,7 @@ ft_status ft_order_create(ft_order *order, size_t rows, size_t update_size, bool
         .key = key,
         .shuffled_epoch = -1,
     };
-    if (order->updates_per_epoch == 0) {
-        return FT_FAIL(error, FT_BAD_INPUT,
-                       "dataloader_drop_last leaves nothing of %zu rows when an update takes %zu; "
-                       "turn it off or lower the batch size",
-                       rows, update_size);
-    }
+    FT_TRY(ft_order_check(rows, update_size, drop_last, error));
     order->shuffled = calloc(rows, sizeof *order->shuffled);
     return order->shuffled == NULL ? FT_OUT_OF_MEMORY(error) : FT_OK;
 }

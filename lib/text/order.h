@@ -17,6 +17,9 @@ typedef struct {
     size_t *shuffled; /* [rows] */
 } ft_order;
 
+/* Whether there would be any update. */
+ft_status ft_order_check(size_t rows, size_t update_size, bool drop_last, ft_error *error);
+
 /* `drop_last` leaves the short update out, and needs rows for at least one whole update. */
 ft_status ft_order_create(ft_order *order, size_t rows, size_t update_size, bool drop_last,
                           uint64_t key, ft_error *error);

@@ -37,7 +37,7 @@ static ft_status start(session *self, const ft_config *config, const ft_log *log
     if (changes.text[0] != '\0') {
         FT_INFO(log, "Changed    %s", changes.text);
     }
-    if (isatty(fileno(self->lines.file))) {
+    if (isatty(fileno(self->lines.file.stream))) {
         FT_INFO(log, "Type an input on each line; Ctrl-D ends.");
     }
     self->most_lines =
@@ -77,7 +77,8 @@ static ft_status read_group(session *self, bool *more, ft_error *error) {
         if (*more) {
             FT_TRY(add_line(self, error));
         }
-    } while (*more && self->group.rows < self->most_lines && is_input_waiting(self->lines.file));
+    } while (*more && self->group.rows < self->most_lines &&
+             is_input_waiting(self->lines.file.stream));
     return FT_OK;
 }
 
@@ -135,7 +136,7 @@ ft_status ft_generate(const ft_config *config, FILE *in, FILE *out, const ft_log
                       ft_error *error) {
     ft_config no_data = *config;
     no_data.do_train = no_data.do_eval = false;
-    session self = {.lines = {.path = "the input", .file = in, .keeps_lone_cr = true}};
+    session self = {.lines = {.file = {"the input", .stream = in}, .keeps_lone_cr = true}};
     ft_status status = start(&self, &no_data, log, error);
     if (status == FT_OK) {
         status = answer_all(&self, out, error);

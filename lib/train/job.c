@@ -1,8 +1,6 @@
 #include "train/job.h"
 
-#include "base/log.h"
 #include "base/numbers.h"
-#include "base/text.h"
 #include "model/import.h"
 
 static ft_status open_source(const ft_job *job, const char *name, ft_source **source,
@@ -104,6 +102,8 @@ ft_dataset_options ft_job_data_options(const ft_job *job, ft_set set) {
     const ft_config *config = job->config;
     const bool training = set == FT_TRAINING_SET;
     const char *const paths[] = {config->train_file, config->validation_file, config->test_file};
+    /* A test set's targets are only compared as text. */
+    const char *const target_limit_keys[] = {"max_target_length", "val_max_target_length", NULL};
     const int most_rows[] = {config->max_train_samples, config->max_eval_samples,
                              config->max_predict_samples};
     return (ft_dataset_options){
@@ -113,6 +113,7 @@ ft_dataset_options ft_job_data_options(const ft_job *job, ft_set set) {
         .source_prefix = config->source_prefix,
         .max_source_length = config->max_source_length,
         .max_target_length = training ? config->max_target_length : config->val_max_target_length,
+        .target_limit_key = target_limit_keys[set],
         .max_rows = (size_t)most_rows[set],
         .target_is_optional = set == FT_TEST_SET,
         .keeps_text = ft_job_predicts(job, set),
@@ -127,6 +128,7 @@ const char *ft_job_data_location(const ft_job *job, ft_set set) {
 
 ft_status ft_job_open_set(ft_job *job, ft_set set, ft_dataset_options *options, ft_error *error) {
     *options = ft_job_data_options(job, set);
+    options->threads = ft_cpu_traits(0).threads / ft_group_seat(job->group).core_ranks;
     if (job->config->dataset != FT_DATASET_NONE) {
         const ft_sql_split split = {options->path, options->max_rows,
                                     .for_training = set == FT_TRAINING_SET,
@@ -137,25 +139,10 @@ ft_status ft_job_open_set(ft_job *job, ft_set set, ft_dataset_options *options, 
     return FT_OK;
 }
 
-static void warn_of_cut_rows(const ft_job *job, const char *path, const ft_sequences *sequences,
-                             const char *side, const char *key) {
-    if (sequences->cut_rows > 0) {
-        FT_WARN(job->log, "%s: cut %zu %s%s to %d token%s; raise %s to keep everything", path,
-                sequences->cut_rows, side, ft_plural((long long)sequences->cut_rows),
-                sequences->longest, ft_plural(sequences->longest), key);
-    }
-}
-
 ft_status ft_job_load_set(ft_job *job, ft_set set, ft_error *error) {
     ft_dataset_options options;
     FT_TRY(ft_job_open_set(job, set, &options, error));
-    ft_dataset *dataset = &job->sets[set];
-    FT_TRY(ft_dataset_load(&options, job->tokenizer, job->log, dataset, error));
-    warn_of_cut_rows(job, options.path, &dataset->source, "source", "max_source_length");
-    if (set != FT_TEST_SET) { /* whose targets are only compared as text */
-        warn_of_cut_rows(job, options.path, &dataset->target, "target",
-                         set == FT_TRAINING_SET ? "max_target_length" : "val_max_target_length");
-    }
+    FT_TRY(ft_dataset_load(&options, job->tokenizer, job->log, &job->sets[set], error));
     if (!options.keeps_text) {
         ft_sql_set_close(&job->sql_sets[set]);
     }

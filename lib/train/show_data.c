@@ -1,6 +1,8 @@
 /* `data`: the examples as the model sees them. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/text.h"
 #include "train/job.h"
 
 typedef struct {
@@ -38,10 +40,17 @@ static ft_status print_side(const printer *self, const char *name, const ft_exam
                             ft_error *error) {
     char *text = NULL;
     FT_TRY(ft_tokenizer_decode(self->tokenizer, side->ids, side->count, true, &text, error));
-    fprintf(self->out, "  %s (%zu tokens%s): %s\n", name, side->count, side->cut ? ", cut" : "",
-            text);
+    const size_t size = 6 * strlen(text) + 1;
+    char *printable = malloc(size);
+    if (printable != NULL) {
+        ft_copy_printable(printable, size, text);
+        fprintf(self->out, "  %s (%zu tokens%s): %s\n", name, side->count, side->cut ? ", cut" : "",
+                printable);
+    }
+    const ft_status status = printable != NULL ? FT_OK : FT_OUT_OF_MEMORY(error);
+    free(printable);
     free(text);
-    return FT_OK;
+    return status;
 }
 
 static ft_status print_as_text(void *context, const ft_example *example, ft_error *error) {

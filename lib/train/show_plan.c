@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "dist/probe.h"
+#include "text/order.h"
 #include "train/describe.h"
 #include "train/evaluation.h"
 
@@ -183,7 +184,10 @@ static ft_status load_available_data(ft_job *job, ft_error *error) {
             FT_TRY(ft_job_load_set(job, set, error));
         }
     }
-    return FT_OK;
+    const size_t rows = job->sets[FT_TRAINING_SET].rows;
+    return rows == 0 ? FT_OK
+                     : ft_order_check(rows, (size_t)ft_job_global_batch_size(job),
+                                      job->config->dataloader_drop_last, error);
 }
 
 static ft_status show(ft_job *job, ft_hardware *hardware, ft_fitting *fitting, ft_format format,

@@ -70,11 +70,8 @@ static void faults_are_named_with_their_line(void) {
         {BYTES(ROW ROW), "line 1, column 31"},
         {BYTES(ROW "\n\0\0\0"), "line 2"},
         {BYTES(ROW "\n{\"source\": \"\xe9\"}"), "line 2: byte 13 (0xe9) is not valid UTF-8"},
-        {BYTES("\xff\xfe{\0"), "UTF-16"},
-        {BYTES("\0{\0\""), "UTF-16"},
-        {BYTES("\x1f\x8b\x08"), "compressed"},
-        {BYTES("{\"translation\": {\"en\": \"a\"}}"), "flatten the file"},
-        {BYTES("[\n" ROW "\n]"), "JSON list"},
+        {BYTES("\xff\xfe{\0\n\0\0\xd8"), "line 2: the file starts as UTF-16LE"},
+        {BYTES("\x1f\x8b\x08"), "gzip file that is cut short"},
         {BYTES("{\n  \"source\": \"a\""), "on each line"},
         {BYTES("{\"en\": \"a\", \"de\": \"b\"}"),
          "source_column to one of its columns: \"en\", \"de\""},
@@ -85,8 +82,6 @@ static void faults_are_named_with_their_line(void) {
         expect_outcome("rows.jsonl", cases[i].bytes, cases[i].size, (ft_dataset_options){0},
                        FT_BAD_INPUT, cases[i].expected);
     }
-    expect_outcome("rows.CSV", BYTES("source,target\n"), (ft_dataset_options){0}, FT_BAD_INPUT,
-                   ".csv files are not supported");
 }
 
 static void options_choose_columns_prefix_and_rows(void) {
@@ -123,14 +118,16 @@ static void loading_counts_lengths_cuts_and_lost_characters(void) {
     EXPECT_CONTAINS(log.text,
                     "\"<\" (3 times, first on line 2), \"\\\\\" (1 time, first on line 2)");
     EXPECT_CONTAINS(log.text, "\"added_tokens\": [\"<\", \"\\\\\"]");
-    CU_ASSERT(strchr(log.text, '\n') == strrchr(log.text, '\n'));
+    EXPECT_CONTAINS(log.text, "3 rows; source tokens: median 3, 95% within 4, longest 4, 1 cut; "
+                              "target tokens: median 2, 95% within 5, longest 5, 0 cut\n");
+    EXPECT_CONTAINS(log.text, "cut 1 source to 4 tokens, first on line 1; raise max_source_length");
     ft_dataset_free(&dataset);
     ft_tokenizer_close(tokenizer);
 
     tokenizer = open_tokenizer(scratch_path("listed").text, (const char *const[]){"<", "\\", NULL});
     capture_log(&log);
     REQUIRE_OK(ft_dataset_load(&options, tokenizer, &log.log, &dataset, &error), error);
-    CU_ASSERT_STRING_EQUAL(log.text, "");
+    CU_ASSERT(strstr(log.text, "tokenizer") == NULL);
     ft_dataset_free(&dataset);
     ft_tokenizer_close(tokenizer);
 }
@@ -201,8 +198,8 @@ static ft_status supply_rows_of_one_line(const ft_dataset_options *options, cons
                                          ft_row_visitor visitor, void *context, ft_error *error) {
     (void)options, (void)log;
     bool done = false;
-    FT_TRY(visitor(context, &(ft_row){1, {"a", 1}, {"b", 1}}, &done, error));
-    return visitor(context, &(ft_row){1, {"a<", 2}, {"b", 1}}, &done, error);
+    FT_TRY(visitor(context, &(ft_row){1, {"a", 1}, {"b", 1}, true}, &done, error));
+    return visitor(context, &(ft_row){1, {"a<", 2}, {"b", 1}, true}, &done, error);
 }
 
 static void a_reader_s_rows_are_named_by_number(void) {

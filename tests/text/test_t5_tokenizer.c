@@ -17,8 +17,8 @@ static json_object *next_record(ft_lines *lines) {
     ft_error error;
     REQUIRE_OK(ft_lines_next(lines, &found, &error), error);
     if (found) {
-        REQUIRE_OK(ft_json_parse(lines->line.bytes, lines->line.size, lines->path, lines->number,
-                                 &record, &error),
+        REQUIRE_OK(ft_json_parse(lines->line.bytes, lines->line.size, lines->file.path,
+                                 lines->number, &record, &error),
                    error);
     }
     return record;
@@ -34,7 +34,7 @@ static void expect_recorded(const ft_lines *lines, const json_object *record, co
         ids[i] = json_object_get_int(json_object_array_get_idx(list, i));
     }
     EXPECT(strcmp(found.text, label_ids(ids, count).text) == 0, "%s, line %ld: %s are %s",
-           lines->path, lines->number, key, found.text);
+           lines->file.path, lines->number, key, found.text);
 }
 
 static void check_probes(const char *folder, const char *path) {
