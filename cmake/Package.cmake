@@ -16,8 +16,12 @@ set(CPACK_VERBATIM_VARIABLES ON)
 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON) # which also has dpkg run ldconfig
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+set(control ${PROJECT_BINARY_DIR}/debian)
+get_target_property(soversion ft_seq2seq SOVERSION)
+file(WRITE ${control}/shlibs "libft_seq2seq ${soversion} ft-seq2seq (>= ${PROJECT_VERSION})\n")
+file(WRITE ${control}/triggers "activate-noawait ldconfig\n")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${control}/shlibs ${control}/triggers)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
 # What no ELF header names: OpenBLAS is loaded at run time, and the hub is reached by HTTPS.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libopenblas0-pthread, ca-certificates")

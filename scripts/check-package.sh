@@ -1,13 +1,12 @@
 #!/usr/bin/env bash
 # Packs the build folder (build/ unless named), and uses the result as its users would.
-set -euo pipefail
+set -Eeuo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source_dir=$PWD
 build=$(realpath "${1:-build}")
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 trap 'echo "error: line $LINENO of $0 has failed: $BASH_COMMAND" >&2' ERR
-set -E
 
 root=$scratch/root
 program=$root/usr/bin/ft-seq2seq
@@ -55,14 +54,6 @@ it_trains_from_another_directory() {
     [[ -s runs/scratch-sql/model.safetensors ]]
 }
 
-the_cuda_module_is_found() {
-    if [[ ! -f $build/libft_seq2seq_cuda.so || ! -f $build/gpusim ]]; then
-        echo "skipped: the build has no CUDA module, or no simulator"
-        return
-    fi
-    "$build/gpusim" -- "$program" doctor --device cuda >doctor.txt
-}
-
 the_example_builds_and_runs() {
     local flags
     PKG_CONFIG_PATH=$(dirname "$(find "$root" -name ft_seq2seq.pc)")
@@ -74,6 +65,19 @@ the_example_builds_and_runs() {
     quietly ./fine_tune sample.json from-c "${tiny[@]}" <<<$'one\ntwo' >output.txt
     cmp from-c/model.safetensors runs/scratch-sql/model.safetensors
     [[ $(sed '1,/^}/d' output.txt | wc -l) == 2 ]]
+}
+
+# By the program, and by the library.
+the_cuda_module_is_found() {
+    if [[ ! -f $build/libft_seq2seq_cuda.so || ! -f $build/gpusim ]]; then
+        echo "skipped: the build has no CUDA module, or no simulator"
+        return
+    fi
+    quietly "$build/gpusim" -- "$program" doctor --device cuda >doctor.txt
+    quietly "$build/gpusim" -- ./fine_tune <(echo '{}') on-gpu device cuda max_steps 1 \
+        model_name_or_path "$source_dir/tests/fixtures/odd-sizes" max_train_samples 1 \
+        train_file "$source_dir/tests/fixtures/rows.jsonl" max_source_length 4 max_target_length 4 \
+        </dev/null | grep train_loss
 }
 
 the_manual_page_formats_cleanly() {
@@ -123,7 +127,7 @@ dpkg-deb --extract "$scratch"/*.deb "$root"
 mkdir -p "$scratch/work/data" # which the installed samples must not take for their own
 cd "$scratch/work"
 for check in depends_are_right only_the_header_is_exported it_trains_from_another_directory \
-    the_cuda_module_is_found the_example_builds_and_runs the_manual_page_formats_cleanly \
+    the_example_builds_and_runs the_cuda_module_is_found the_manual_page_formats_cleanly \
     bash_completes it_installs_under_any_prefix a_checkout_trains_from_another_directory; do
     echo "-- $check"
     "$check"

@@ -175,6 +175,9 @@ struct ft_config {
 ft_status ft_config_apply_flags(ft_config *config, int count, char *const *arguments,
                                 ft_error *error);
 
+/* Fails if a key has been given that the fields do not reflect. */
+ft_status ft_config_require_finished(const ft_config *config, ft_error *error);
+
 /* For a finished config that is about to run: the data files that it needs are named. */
 ft_status ft_config_require_data(const ft_config *config, ft_error *error);
 

@@ -286,10 +286,21 @@ ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error
     FT_TRY(resolve_saving(config, log, error));
     warn_of_idle_data_keys(config, log);
     warn_of_idle_keys(config, log);
+    config->record->next_layer_at_finish = config->record->layers + 1;
+    return FT_OK;
+}
+
+ft_status ft_config_require_finished(const ft_config *config, ft_error *error) {
+    if (config->record->next_layer_at_finish != config->record->layers + 1) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "the config is not finished; call ft_config_finish after the last "
+                       "ft_config_load or ft_config_set");
+    }
     return FT_OK;
 }
 
 ft_status ft_config_require_data(const ft_config *config, ft_error *error) {
+    FT_TRY(ft_config_require_finished(config, error));
     const bool has_dataset = config->dataset != FT_DATASET_NONE;
     if (config->do_train && config->train_file == NULL && !has_dataset) {
         return FT_FAIL(error, FT_BAD_INPUT,

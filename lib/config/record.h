@@ -19,7 +19,8 @@ typedef struct {
 
 typedef struct ft_config_record {
     int layers;
-    ft_entry entries[]; /* one per row of ft_keys */
+    int next_layer_at_finish; /* layers + 1 for as long as the fields are up to date */
+    ft_entry entries[];       /* one per row of ft_keys */
 } ft_config_record;
 
 ft_status ft_record_create(ft_config_record **record, ft_error *error);

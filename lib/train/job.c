@@ -58,6 +58,7 @@ ft_status ft_job_open(ft_job *job, const ft_config *config, ft_group *group, con
                     .group = group,
                     .log = log,
                     .uses = {config->do_train, config->do_eval, config->do_predict}};
+    FT_TRY(ft_config_require_finished(config, error));
     if (config->model_name_or_path != NULL) {
         FT_TRY(open_source(job, config->model_name_or_path, &job->model_source, error));
     }

@@ -1,0 +1,1 @@
+ft_add_test(library LIBRARIES ft_seq2seq)
