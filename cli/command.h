@@ -29,7 +29,7 @@ typedef struct {
 } command;
 
 extern const command train_command, eval_command, generate_command, plan_command, data_command,
-    bench_memory_command, score_command, doctor_command;
+    bench_memory_command, bench_speed_command, score_command, doctor_command;
 
 /* In the order of the help. Ends with NULL. */
 extern const command *const commands[];

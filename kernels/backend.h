@@ -28,7 +28,7 @@ extern "C" {
 #endif
 
 /* Raised with every change to this file, so that a stale module is refused instead of misread. */
-enum { FT_BACKEND_VERSION = 4 };
+enum { FT_BACKEND_VERSION = 5 };
 
 /* ---- Operands ------------------------------------------------------------------------------ */
 
@@ -376,6 +376,10 @@ typedef struct {
      * shape, with 256-byte aligned operands; the data pointers are ignored. It needs no scratch,
      * and may allocate for a moment. `open` does the same for all other operations. */
     void (*warm_matmul)(ft_device *device, const ft_matmul *shape);
+
+    /* Optional. FLOP/s of nothing but multiply-adds, timed now, for a device on which no product
+     * comes close to that. */
+    double (*measure_peak)(ft_device *device);
 
     /* Host memory in a copy is pinned, and is in use until the stream gets there. */
     void (*copy)(ft_device *device, ft_stream stream, ft_direction direction, void *to,

@@ -230,6 +230,10 @@ static void warm_matmul(ft_device *device, const ft_matmul *shape) {
     }
 }
 
+static double measure_peak(ft_device *device) {
+    return device->kernels->measure_peak(&device->cpu);
+}
+
 static void matmul(ft_device *device, const ft_matmul *op) {
     if (!may_run(device, __func__, is_bf16(op->a) || is_bf16(op->b) || is_bf16(op->c), 0)) {
         return;
@@ -366,6 +370,7 @@ const ft_backend *ft_cpu_backend(void) {
         .release_pinned = release,
         .set_scratch = set_scratch,
         .warm_matmul = warm_matmul,
+        .measure_peak = measure_peak,
         .copy = copy,
         .fill = fill,
         .create_event = create_event,

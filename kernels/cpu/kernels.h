@@ -31,6 +31,7 @@ typedef struct {
     void (*cached_attention)(const ft_cpu *cpu, const ft_cached_attention *op);
     void (*top_tokens)(const ft_cpu *cpu, const ft_top_tokens *op);
     void (*thin_matmul)(const ft_cpu *cpu, const ft_matmul *op); /* with b transposed */
+    double (*measure_peak)(const ft_cpu *cpu);
 } ft_cpu_kernels;
 
 /* Up to this many rows of `a`, thin_matmul is faster than OpenBLAS. */

@@ -37,20 +37,20 @@ struct ft_pool {
     worker workers[];
 };
 
-static int64_t nanoseconds(void) {
+int64_t ft_nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 static void wait_until(ft_pool *pool, bool (*holds)(ft_pool *), pthread_cond_t *changed) {
-    const int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+    const int64_t deadline = ft_nanoseconds() + SPIN_NANOSECONDS;
     do {
         if (holds(pool)) {
             return;
         }
         pause_briefly();
-    } while (nanoseconds() < deadline);
+    } while (ft_nanoseconds() < deadline);
 
     pthread_mutex_lock(&pool->lock);
     while (!holds(pool)) {

@@ -8,6 +8,9 @@
 
 #include <stdint.h>
 
+/* On a clock that never jumps. */
+int64_t ft_nanoseconds(void);
+
 typedef struct ft_pool ft_pool;
 
 /* `thread` is in [0, threads), and no two tasks that run at once have the same. */

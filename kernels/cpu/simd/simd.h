@@ -28,6 +28,7 @@ void KERNEL(adafactor)(const ft_cpu *cpu, const ft_update *op, const ft_trained_
 void KERNEL(cached_attention)(const ft_cpu *cpu, const ft_cached_attention *op);
 void KERNEL(top_tokens)(const ft_cpu *cpu, const ft_top_tokens *op);
 void KERNEL(thin_matmul)(const ft_cpu *cpu, const ft_matmul *op);
+double KERNEL(measure_peak)(const ft_cpu *cpu);
 
 /* A long sum moves from fp32 to double after this many terms, so its error does not grow. */
 enum { SUM_RUN = 1024 };

@@ -19,4 +19,5 @@ const ft_cpu_kernels KERNEL(kernels) = {
     .cached_attention = KERNEL(cached_attention),
     .top_tokens = KERNEL(top_tokens),
     .thin_matmul = KERNEL(thin_matmul),
+    .measure_peak = KERNEL(measure_peak),
 };

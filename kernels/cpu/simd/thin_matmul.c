@@ -9,8 +9,6 @@
 /* Twelve sums, three rows of `a` and one of `b` fill AVX2's sixteen registers. */
 enum { TILE_ROWS = 3, STRIP = 4 };
 
-#define UNROLLED _Pragma("GCC unroll 4")
-
 typedef struct {
     const float *rows[STRIP]; /* of b; past the last one, that one again */
     int64_t first, count;

@@ -25,6 +25,8 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
+/* Before a loop over registers, whose count is known at compile time. */
+#define UNROLLED _Pragma("GCC unroll 16")
 
 #define VECTOR __attribute__((vector_size(4 * LANES)))
 typedef float floats VECTOR;
