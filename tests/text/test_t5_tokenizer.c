@@ -72,6 +72,29 @@ static void probes_match_from_every_kind_of_folder(void) {
     check_probes(scratch_path("alone").text, probes.text);
 }
 
+static void an_added_sign_round_trips_with_and_without_spaces(void) {
+    ft_path folder;
+    if (!test_data_path("tokenizers/t5", &folder)) {
+        return;
+    }
+    ft_tokenizer *tokenizer = open_tokenizer(folder.text, (const char *const[]){"<", NULL});
+    static const char *const texts[] = {"n<=7", "n < 7", "<b>"};
+    for (size_t i = 0; i < FT_COUNT(texts); i++) {
+        ft_ids ids = {0};
+        char *text = NULL;
+        ft_error error;
+        REQUIRE_OK(
+            ft_tokenizer_encode(tokenizer, texts[i], strlen(texts[i]), 0, &ids, NULL, &error),
+            error);
+        ids.ids[ids.count - 1] = 32120; /* a row of the embedding that no token has */
+        REQUIRE_OK(ft_tokenizer_decode(tokenizer, ids.ids, ids.count, true, &text, &error), error);
+        CU_ASSERT_STRING_EQUAL(text, texts[i]);
+        free(text);
+        free(ids.ids);
+    }
+    ft_tokenizer_close(tokenizer);
+}
+
 static ids_label row_label(const ft_sequences *sequences, size_t row) {
     return label_ids(ft_sequence_ids(sequences, row), (size_t)ft_sequence_length(sequences, row));
 }
@@ -104,4 +127,5 @@ static void spider_dev_matches(void) {
     ft_tokenizer_close(tokenizer);
 }
 
-TEST_MAIN(TEST(probes_match_from_every_kind_of_folder), TEST(spider_dev_matches))
+TEST_MAIN(TEST(probes_match_from_every_kind_of_folder),
+          TEST(an_added_sign_round_trips_with_and_without_spaces), TEST(spider_dev_matches))

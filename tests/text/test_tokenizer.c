@@ -201,6 +201,13 @@ static void saved_tokenizers_read_back_the_same(void) {
     expect_same_after_saving(NULL, added);
 }
 
+static void a_token_that_only_looks_like_a_sentinel_adds_none(void) {
+    const ft_path folder = listed_tokenizer("lookalike");
+    scratch_file("lookalike/special_tokens_map.json",
+                 "{\"additional_special_tokens\": [\"<extra_id_x>\"]}");
+    expect_same_after_saving(folder.text, NULL);
+}
+
 static void added_tokens_of_a_folder_keep_their_ids_and_rules(void) {
     const ft_path folder = listed_tokenizer("grown");
     scratch_file("grown/added_tokens.json", "{\"}\": 16, \"{\": 15}");
@@ -227,6 +234,16 @@ static void unusable_folders_are_refused(void) {
     expect_refusal(scratch_path("other").text, "id 0 is not <pad>");
     scratch_file("other/tokenizer.json", "{\"model\": {\"vocab\": [3]}}");
     expect_refusal(scratch_path("other").text, "piece 0 is not");
+    scratch_file("other/tokenizer.json", "{\"model\": {\"vocab\": [[\"a\", null]]}}");
+    expect_refusal(scratch_path("other").text, "piece 0 is not");
+    scratch_file("other/tokenizer.json", "{\"model\": {\"vocab\": [[\"a\", -1e99]]}}");
+    expect_refusal(scratch_path("other").text, "piece 0 has no usable score");
+    scratch_file("other/tokenizer.json",
+                 "{\"model\": {\"vocab\": []}, \"normalizer\": {\"type\": \"Replace\", "
+                 "\"pattern\": {\"String\": \"``\"}, \"content\": \"'\"}}");
+    expect_refusal(scratch_path("other").text, "normalizer Replace is not supported");
+    scratch_file("pointer/spiece.model", "version https://git-lfs.github.com/spec/v1\n");
+    expect_refusal(scratch_path("pointer").text, "git lfs pull");
     scratch_file("gap/added_tokens.json", "{\"{\": 40}");
     expect_refusal(listed_tokenizer("gap").text, "claims id 40 but comes at 15");
 
@@ -255,5 +272,6 @@ TEST_MAIN(TEST(words_are_segmented_and_special_tokens_cut_out), TEST(a_limit_kee
           TEST(tokens_with_spaces_match_longest_first), TEST(bytes_are_offset_by_three),
           TEST(invalid_utf8_is_refused), TEST(random_text_gets_the_ids_of_sentencepiece),
           TEST(saved_tokenizers_read_back_the_same),
+          TEST(a_token_that_only_looks_like_a_sentinel_adds_none),
           TEST(added_tokens_of_a_folder_keep_their_ids_and_rules),
           TEST(unusable_folders_are_refused), TEST(a_truncated_spiece_model_is_refused))

@@ -149,13 +149,15 @@ static void writing_keeps_the_other_keys(void) {
     expect_key("output/generation_config.json", "decoder_start_token_id", "9");
 }
 
-/* Each letter of `tensors` adds one of shape [6, 4]; only the last element of 'H' is not zero. */
+/* Each letter of `tensors` adds one of shape [6, 4]; a capital one does not end in zero. */
 static ft_status reconcile(ft_architecture *architecture, const char *tensors, ft_error *error) {
     static const char *const names[128] = {
         ['e'] = "encoder.final_layer_norm.weight",
         ['d'] = "decoder.final_layer_norm.weight",
         ['s'] = "shared.weight",
         ['a'] = "decoder.embed_tokens.weight",
+        ['A'] = "decoder.embed_tokens.weight",
+        ['w'] = "module.encoder.final_layer_norm.weight",
         ['h'] = "lm_head.weight",
         ['H'] = "lm_head.weight",
         ['x'] = "decoder.block.1.layer.0.layer_norm.weight",
@@ -170,7 +172,7 @@ static ft_status reconcile(ft_architecture *architecture, const char *tensors, f
                    *error);
     }
     for (const char *letter = tensors; *letter != '\0'; letter++) {
-        const float values[24] = {[23] = *letter == 'H' ? 1 : 0};
+        const float values[24] = {[23] = *letter < 'a' ? 1 : 0};
         REQUIRE_OK(ft_weights_writer_append(writer, values, FT_COUNT(values), error), *error);
     }
     REQUIRE_OK(ft_weights_writer_commit(writer, error), *error);
@@ -190,6 +192,11 @@ static void the_tensors_settle_the_vocabulary_and_the_head(void) {
     } cases[] = {
         {TINY, "eds", false, NULL},
         {TINY, "edah", false, NULL},
+        {TINY, "edsah", false, NULL},
+        {TINY, "edh", false, NULL},
+        {TINY ", 'tie_word_embeddings': false", "edH", false, "lack shared.weight"},
+        {TINY, "edsA", false, "different values for shared.weight and decoder.embed_tokens"},
+        {TINY, "wds", false, "\"module.\" in front of their names"},
         {TINY, "edsH", true, NULL},
         {TINY ", 'scale_decoder_outputs': false", "eds", false, NULL},
         {TINY ", 'tie_word_embeddings': false", "edsH", true, NULL},

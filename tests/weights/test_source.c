@@ -290,6 +290,75 @@ static void every_shard_is_fetched(void) {
     expect_file(SNAPSHOT "two", "{}");
 }
 
+static void pickled_weights_are_fetched_only_for_want_of_safetensors(void) {
+    static const mock_file files[] = {
+        {"model.safetensors", WEIGHTS, WEIGHTS_ETAG},
+        {"pytorch_model.bin", WEIGHTS, WEIGHTS_ETAG},
+        {"pytorch_model.bin.index.json", "{\"weight_map\": {\"a\": \"one.bin\"}}", "opaque"},
+        {"one.bin", WEIGHTS, WEIGHTS_ETAG},
+        {"config.json", EMPTY_OBJECT},
+        {"tokenizer.json", EMPTY_OBJECT},
+        {0},
+    };
+    for (int best = 0; best < 3; best++) {
+        begin();
+        hub.files = files + best;
+        REQUIRE_OK(fetch(FT_MODEL_WEIGHTS), error);
+        CU_ASSERT(exists(SNAPSHOT "model.safetensors") == (best == 0));
+        CU_ASSERT(exists(SNAPSHOT "pytorch_model.bin") == (best == 1));
+        CU_ASSERT(exists(SNAPSHOT "one.bin") == (best == 2));
+
+        /* A cache that was filled through a mirror does not say what is absent. */
+        remove(home_path(MODEL ".no_exist/" COMMIT "/model.safetensors").text);
+        setenv("HF_HUB_OFFLINE", "1", 1);
+        REQUIRE_OK(fetch(FT_MODEL_WEIGHTS), error);
+    }
+}
+
+/* With the time that is asked for here, two runs would outlast ctest's limit. */
+static void a_silent_hub_does_not_hold_up_a_cached_model(void) {
+    begin();
+    expect_weights_arrive();
+    setenv("HF_HUB_ETAG_TIMEOUT", "600", 1);
+    answer_with("", 100);
+    for (int run = 0; run < 2; run++) {
+        expect_weights_arrive();
+    }
+    CU_ASSERT(hub.canned_count >= 98);
+    EXPECT_CONTAINS(messages.text, "warning: using the cached copy of org/model");
+}
+
+static void what_a_cached_copy_lacks_is_asked_for_in_earnest(void) {
+    begin();
+    REQUIRE_OK(fetch(FT_MODEL_TOKENIZER), error); /* as `plan` leaves the cache */
+    answer_with(ANSWER("503 Busy", ""), 3);
+    expect_weights_arrive();
+}
+
+static void the_token_follows_no_redirect_to_another_name(void) {
+    begin();
+    setenv("HF_TOKEN", MOCK_TOKEN, 1);
+    char redirect[256];
+    snprintf(redirect, sizeof redirect,
+             ANSWER("307 Moved",
+                    "Content-Length: 0\r\n"
+                    "Location: http://localhost:%d/org/model/resolve/main/config.json\r\n"),
+             hub.ports[0]);
+    answer_with(redirect, 1);
+    REQUIRE_OK(fetch(FT_MODEL_CONFIG), error);
+    CU_ASSERT(hub.hub_tokens == hub.requests - 2); /* that address, and the one it leads to */
+
+    options.name = "org/private";
+    expect_failure(FT_MODEL_CONFIG, FT_BAD_INPUT, "that your token");
+    CU_ASSERT(strstr(error.message, MOCK_TOKEN) == NULL);
+
+    begin();
+    setenv("HF_TOKEN", MOCK_TOKEN, 1);
+    setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", 1);
+    expect_weights_arrive();
+    CU_ASSERT(hub.hub_tokens == 0);
+}
+
 /* Acts as the other process: once told of the wait, it finishes the blob and lets go. */
 static void finish_other_download(void *lock, ft_log_level level, const char *line) {
     if (level == FT_LOG_INFO && strstr(line, "waiting for another process") != NULL) {
@@ -328,5 +397,10 @@ TEST_MAIN(TEST(parts_arrive_one_by_one_in_the_standard_layout),
           TEST(broken_downloads_resume), TEST(damaged_downloads_never_enter_the_cache),
           TEST(silence_and_overload_are_retried), TEST(without_the_hub_only_the_cache_serves),
           TEST(offline_mode_makes_no_request), TEST(what_does_not_exist_is_bad_input),
-          TEST(every_shard_is_fetched), TEST(a_download_by_another_process_is_awaited),
+          TEST(every_shard_is_fetched),
+          TEST(pickled_weights_are_fetched_only_for_want_of_safetensors),
+          TEST(a_silent_hub_does_not_hold_up_a_cached_model),
+          TEST(what_a_cached_copy_lacks_is_asked_for_in_earnest),
+          TEST(the_token_follows_no_redirect_to_another_name),
+          TEST(a_download_by_another_process_is_awaited),
           TEST(local_models_are_used_where_they_are))

@@ -1,0 +1,73 @@
+/* The embedding's rows against the tokenizer's ids, through the whole program. */
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "support/program.h"
+#include "weights/weights.h"
+
+/* The fixtures have 384 rows. With 97 sentinels the tokenizer has 356 ids, which leaves 28 rows
+ * spare, as in T5. */
+enum { ROWS = 384, SPARE_ROWS = 28 };
+
+/* Saves the model with so many tokens added, and otherwise unchanged. */
+static void add_tokens(const char *run, const char *model, int count) {
+    char tokens[512] = "";
+    for (int i = 0; i < count; i++) {
+        ft_append(tokens, sizeof tokens, " '<%d>'", i);
+    }
+    scratch_file("spare/tokenizer_config.json",
+                 "{\"tokenizer_class\": \"ByT5Tokenizer\", \"extra_ids\": 97}");
+    train_into(run, "",
+               "--device cpu --model-name-or-path tests/fixtures/%s --tokenizer-name '%s' "
+               "--train-file " FIXTURE_ROWS " --max-steps 1 --learning-rate 1e-30 "
+               "--added-tokens%s",
+               model, scratch_path("spare").text, tokens);
+}
+
+/* The old rows are as they were, and any new one is their mean. */
+static void expect_table(const char *run, const char *model, const char *name, int64_t rows) {
+    enum { MOST_COLUMNS = 24 };
+    static float before[ROWS * MOST_COLUMNS], after[(ROWS + 1) * MOST_COLUMNS];
+    ft_weights *source = NULL, *saved = NULL;
+    ft_path folder;
+    ft_error error;
+    REQUIRE_OK(ft_path_format(&folder, &error, "tests/fixtures/%s", model), error);
+    REQUIRE_OK(ft_weights_open(source_path(folder.text).text, &source, &error), error);
+    REQUIRE_OK(ft_weights_open(scratch_path(run).text, &saved, &error), error);
+    const ft_stored_tensor *old = ft_weights_find(source, name), *new = NULL;
+    const int64_t columns = old->shape.sizes[1];
+    REQUIRE(columns <= MOST_COLUMNS);
+    REQUIRE_OK(ft_weights_require(saved, name, (ft_shape){2, {rows, columns}}, &new, &error),
+               error);
+    REQUIRE_OK(ft_weights_read(source, old, 0, old->elements, before, &error), error);
+    REQUIRE_OK(ft_weights_read(saved, new, 0, new->elements, after, &error), error);
+    double means[MOST_COLUMNS] = {0};
+    int wrong = 0;
+    for (int64_t i = 0; i < old->elements; i++) {
+        means[i % columns] += (double)before[i] / ROWS;
+        wrong += after[i] != before[i];
+    }
+    for (int64_t i = old->elements; i < new->elements; i++) {
+        wrong += !(fabs(after[i] - means[i % columns]) < 1e-6);
+    }
+    EXPECT(wrong == 0, "%d elements of %s in %s are wrong", wrong, name, run);
+    CU_ASSERT(result_number(run, "config.json", "vocab_size") == (double)rows);
+    ft_weights_close(source);
+    ft_weights_close(saved);
+}
+
+static void new_tokens_take_spare_rows_first(void) {
+    add_tokens("two", "relu-tied", 2);
+    expect_table("two", "relu-tied", "shared.weight", ROWS);
+    add_tokens("all", "relu-tied", SPARE_ROWS);
+    expect_table("all", "relu-tied", "shared.weight", ROWS);
+}
+
+static void one_more_grows_the_embedding_and_the_head(void) {
+    add_tokens("more", "gated-untied", SPARE_ROWS + 1);
+    expect_table("more", "gated-untied", "shared.weight", ROWS + 1);
+    expect_table("more", "gated-untied", "lm_head.weight", ROWS + 1);
+}
+
+TEST_MAIN(TEST(new_tokens_take_spare_rows_first), TEST(one_more_grows_the_embedding_and_the_head))
