@@ -80,8 +80,11 @@ struct ft_config {
     double dropout_rate; /* negative: the model's own */
 
     /* Data */
-    char *train_file, *validation_file, *test_file;
-    char *source_column, *target_column;
+    char *train_file, *validation_file, *test_file; /* data_dir has been applied to them */
+    char *data_dir;
+    char *source_column, *target_column, *context_column;
+    char *source_lang, *target_lang;
+    bool quoted_cells;
     char *source_prefix; /* "" */
     int max_source_length, max_target_length;
     int val_max_target_length;                                    /* max_target_length */

@@ -1,6 +1,8 @@
 /* From what the user gave to fields that agree with each other. */
 #include <string.h>
+#include <strings.h>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/text.h"
@@ -20,6 +22,30 @@ static void apply_dataset_defaults(ft_config *config) {
     if (!ft_config_given(config, "max_target_length")) {
         config->max_target_length = SQL_LENGTH_LIMIT;
     }
+}
+
+/* NAME.source in data_dir, or the same gzipped. One that is not needed is named only if it exists.
+ */
+static ft_status name_pair(const ft_config *config, const char *name, bool is_needed, char **file,
+                           ft_error *error) {
+    ft_path plain, packed;
+    FT_TRY(ft_path_format(&plain, error, "%s/%s.source", config->data_dir, name));
+    FT_TRY(ft_path_format(&packed, error, "%s.gz", plain.text));
+    const ft_path *path = !ft_is_file(plain.text) && ft_is_file(packed.text) ? &packed : &plain;
+    if (*file != NULL || !(is_needed || ft_is_file(path->text))) {
+        return FT_OK;
+    }
+    *file = strdup(path->text);
+    return *file != NULL ? FT_OK : FT_OUT_OF_MEMORY(error);
+}
+
+static ft_status apply_data_dir(ft_config *config, ft_error *error) {
+    if (config->data_dir == NULL || config->dataset != FT_DATASET_NONE) {
+        return FT_OK;
+    }
+    FT_TRY(name_pair(config, "train", true, &config->train_file, error));
+    FT_TRY(name_pair(config, "val", config->do_eval, &config->validation_file, error));
+    return config->do_predict ? name_pair(config, "test", true, &config->test_file, error) : FT_OK;
 }
 
 static ft_status apply_settings(ft_config *config, ft_error *error) {
@@ -238,6 +264,9 @@ static void warn_of_idle_data_keys(const ft_config *config, const ft_log *log) {
                                               "normalize_query",
                                               "target_with_db_id",
                                               "metric_config"};
+    static const char *const file_keys[] = {"data_dir",       "source_column", "target_column",
+                                            "context_column", "source_lang",   "target_lang",
+                                            "quoted_cells"};
     if (config->test_file != NULL && !config->do_predict) {
         warn_unused(log, "test_file", "do_predict is false");
     }
@@ -245,9 +274,19 @@ static void warn_of_idle_data_keys(const ft_config *config, const ft_log *log) {
         for (size_t i = 0; i < FT_COUNT(schema_keys); i++) {
             warn_if_changed(config, log, schema_keys[i], "dataset is not set");
         }
-    } else if (config->source_column != NULL || config->target_column != NULL) {
-        warn_unused(log, config->source_column != NULL ? "source_column" : "target_column",
-                    "the dataset's format names its fields");
+        return;
+    }
+    for (size_t i = 0; i < FT_COUNT(file_keys); i++) {
+        if (ft_config_given(config, file_keys[i])) {
+            warn_unused(log, file_keys[i], "the dataset's format names its files and fields");
+        }
+    }
+    const char *style_key = "schema_serialization_type";
+    json_object *style = ft_record_value(config->record, ft_key_named(style_key));
+    if (style != NULL && strcasecmp(json_object_get_string(style), "custom") == 0) {
+        warn_unused(log, style_key,
+                    "custom is RASAT's own, which is not offered, so the schema is written as "
+                    "peteshaw");
     }
 }
 
@@ -275,6 +314,7 @@ static void warn_of_idle_keys(const ft_config *config, const ft_log *log) {
 
 ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error) {
     FT_TRY(apply_settings(config, error));
+    FT_TRY(apply_data_dir(config, error));
     FT_TRY(refuse_unsupported(config, error));
     FT_TRY(check_together(config, error));
     json_object *kwargs = ft_record_value(config->record, ft_key_named("lr_scheduler_kwargs"));
@@ -303,9 +343,10 @@ ft_status ft_config_require_data(const ft_config *config, ft_error *error) {
     FT_TRY(ft_config_require_finished(config, error));
     const bool has_dataset = config->dataset != FT_DATASET_NONE;
     if (config->do_train && config->train_file == NULL && !has_dataset) {
-        return FT_FAIL(error, FT_BAD_INPUT,
-                       "there is nothing to train on; set train_file to a JSON Lines file with a "
-                       "source and a target in each row");
+        return FT_FAIL(
+            error, FT_BAD_INPUT,
+            "there is nothing to train on; set train_file to a JSON, CSV or TSV file with a "
+            "source and a target in each row");
     }
     if (config->do_eval && config->validation_file == NULL && !has_dataset) {
         return FT_FAIL(error, FT_BAD_INPUT,

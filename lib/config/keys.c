@@ -47,7 +47,10 @@ static const ft_word sql_metrics[] = {{"both", FT_SCORE_BOTH},
                                       {"test_suite", FT_SCORE_EXECUTION},
                                       {0}};
 static const ft_word schema_styles[] = {
-    {"peteshaw", FT_SCHEMA_PETESHAW}, {"verbose", FT_SCHEMA_VERBOSE}, {0}};
+    {"peteshaw", FT_SCHEMA_PETESHAW},
+    {"verbose", FT_SCHEMA_VERBOSE},
+    {"custom", FT_SCHEMA_PETESHAW}, /* RASAT's, with a warning */
+    {0}};
 static const ft_word stopping_rules[] = {
     {"false", FT_STOP_BY_ESTIMATE}, {"true", FT_STOP_EARLY}, {"never", FT_STOP_NEVER},
     {"off", FT_STOP_BY_ESTIMATE},   {"on", FT_STOP_EARLY},   {0}};
@@ -100,7 +103,7 @@ static const char no_other_precision[] = "bf16 alone sets the precision";
 static const char planned_memory[] = "memory is planned before the run starts";
 static const char fixed_log[] = "the log has one form";
 static const char token_from_environment[] = "the hub token comes from HF_TOKEN";
-static const char use_files[] = "write the examples as JSON Lines and name them in train_file";
+static const char use_files[] = "save the examples as a file and name it in train_file";
 static const char fit_one_device[] = "remove it; the planner fits the job to one device";
 static const char train_all[] = "remove it to train every weight";
 static const char train_without[] = "remove it to train without";
@@ -152,26 +155,48 @@ const ft_key ft_keys[] = {
 
     HEADING("Data"),
     SETTING(train_file, PATH,
-            "The training examples: JSON Lines, or questions in the format of the dataset.",
+            "The training examples: JSON, CSV, TSV, a .source file, or a dataset's questions.",
             .otherwise = "the dataset's", .per_host = true),
     SETTING(validation_file, PATH, "The evaluation examples.", .otherwise = "the dataset's",
             .per_host = true),
     SETTING(test_file, PATH, "The examples for do_predict, with or without targets.",
             .otherwise = "none", .per_host = true),
-    SETTING(source_column, TEXT, "The field that holds the input.",
+    SETTING(data_dir, PATH,
+            "A folder with train.source and train.target, and likewise val and test, for those of "
+            "the three files that are not named.",
+            .otherwise = "none", .per_host = true),
+    SETTING(source_column, TEXT,
+            "The field that holds the input; in a table without a header, its number from 1.",
             .otherwise = "guessed from the usual names"),
     SPELLING(text_column, source_column),
-    SETTING(target_column, TEXT, "The field that holds the expected output.",
+    SPELLING(question_column, source_column),
+    SETTING(target_column, TEXT, "The same for the expected output.",
             .otherwise = "guessed from the usual names"),
     SPELLING(summary_column, target_column),
+    SPELLING(answer_column, target_column),
+    SETTING(context_column, TEXT,
+            "A field to join to the input, which becomes \"question: INPUT context: CONTEXT\".",
+            .otherwise = "none"),
+    SETTING(source_lang, TEXT, "The input's language in rows with a translation object.",
+            .otherwise = "the other of two"),
+    SPELLING(src_lang, source_lang),
+    SETTING(target_lang, TEXT, "The same for the expected output.",
+            .otherwise = "the other of two"),
+    SPELLING(tgt_lang, target_lang),
+    SETTING(quoted_cells, BOOLEAN,
+            "Whether double quotes may wrap a CSV or TSV cell; if not, they are plain text.",
+            .initial = "true"),
     SETTING(source_prefix, TEXT, "Put before every source, with no space added.", .initial = ""),
     SETTING(max_source_length, INTEGER,
             "Longer sources are cut to this many tokens, the end token included.", .range = &extent,
             .initial = "1024"),
+    SPELLING(max_seq_length, max_source_length),
     SETTING(max_target_length, INTEGER, "The same for training targets.", .range = &extent,
             .initial = "128"),
+    SPELLING(max_answer_length, max_target_length),
     SETTING(val_max_target_length, INTEGER, "The same for evaluation targets.", .range = &extent,
             .follows = "max_target_length"),
+    SPELLING(val_max_answer_length, val_max_target_length),
     SETTING(max_train_samples, INTEGER, "Train on only the first so many examples.",
             .range = &ft_range_count, .otherwise = "all"),
     SETTING(max_eval_samples, INTEGER, "Evaluate on only the first so many examples.",
@@ -180,12 +205,10 @@ const ft_key ft_keys[] = {
     SETTING(max_predict_samples, INTEGER, "Predict only the first so many examples.",
             .range = &ft_range_count, .otherwise = "all"),
     SPELLING(max_test_samples, max_predict_samples),
+    NO_EFFECT(do_test, "false", "do_predict reads test_file"),
     NO_EFFECT(test_sections, "", "do_predict reads test_file"),
     NO_EFFECT(test_max_target_length, "", "one limit, generation_max_length, holds for every set"),
     REFUSED(dataset_name, "", use_files),
-    REFUSED(data_dir, "", use_files),
-    REFUSED(source_lang, "", "give each row a source and a target field instead"),
-    REFUSED(target_lang, "", "give each row a source and a target field instead"),
     REFUSED(ignore_pad_token_for_loss, "true", "remove it; there is no padding to count"),
     NO_EFFECT(dataset_config_name, "", "no data set is downloaded"),
     NO_EFFECT(lang, "", "T5's tokenizer has no language codes"),

@@ -128,11 +128,21 @@ static void a_written_config_reads_back(void) {
     CU_ASSERT(!config->do_eval && config->dropout_rate < 0 && config->train_file == NULL);
 }
 
-static void expect_all_accepted(const ft_path *pattern, const char *flags, bool in_silence) {
+static void expect_no_key_twice(const char *warnings) {
+    for (const char *line = warnings; *line != '\0'; line = strchr(line, '\n') + 1) {
+        const char *reason = strstr(line, " has no effect");
+        const size_t size = reason != NULL ? (size_t)(reason - line) + 1 : strcspn(line, "\n");
+        const char *rest = strchr(line, '\n');
+        EXPECT(memmem(rest, strlen(rest), line, size) == NULL, "twice: %.*s", (int)size, line);
+    }
+}
+
+static void expect_all_accepted(const ft_path *pattern, bool in_silence) {
     glob_t found;
     REQUIRE(glob(pattern->text, 0, NULL, &found) == 0);
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        const attempt *tried = attempt_file(found.gl_pathv[i], flags);
+        const attempt *tried = attempt_file(found.gl_pathv[i], "");
+        expect_no_key_twice(tried->warnings.text);
         EXPECT(tried->status == FT_OK, "%s", tried->error.message);
         EXPECT(in_silence == (*tried->warnings.text == '\0'), "%s: %s", found.gl_pathv[i],
                tried->warnings.text);
@@ -143,7 +153,7 @@ static void expect_all_accepted(const ft_path *pattern, const char *flags, bool 
 static void the_sample_configs_load_in_silence(void) {
     const ft_path pattern = source_path("configs/*.json");
     REQUIRE(chdir(FT_SOURCE_DIR) == 0);
-    expect_all_accepted(&pattern, "", true);
+    expect_all_accepted(&pattern, true);
 }
 
 static void inputs_that_are_not_here_are_sought_beside_the_file(void) {
@@ -172,17 +182,25 @@ static void inputs_that_are_not_here_are_sought_beside_the_file(void) {
     }
 }
 
-/* RASAT has a schema serialization of its own. */
 static void other_trainers_configs_load(void) {
     ft_path folder, pattern;
     ft_error error;
     if (test_data_path("user-configs", &folder)) {
         REQUIRE_OK(ft_path_format(&pattern, &error, "%s/*.json", folder.text), error);
-        expect_all_accepted(&pattern, "--schema_serialization_type peteshaw", false);
+        expect_all_accepted(&pattern, false);
     }
 }
 
-TEST_MAIN(TEST(every_encoding_gives_the_same_text), TEST(near_json_gets_its_remedy),
+static void a_schema_style_that_is_not_offered_is_named(void) {
+    const attempt *tried =
+        attempt_members("'dataset': 'spider', 'schema_serialization_type': 'custom'", "");
+    CU_ASSERT(tried->status == FT_OK &&
+              tried->config->schema_serialization_type == FT_SCHEMA_PETESHAW);
+    EXPECT_CONTAINS(tried->warnings.text, "the schema is written as peteshaw");
+}
+
+TEST_MAIN(TEST(a_schema_style_that_is_not_offered_is_named),
+          TEST(every_encoding_gives_the_same_text), TEST(near_json_gets_its_remedy),
           TEST(keys_in_strings_and_other_objects_are_not_repeats),
           TEST(damaged_files_are_read_or_refused), TEST(a_written_config_reads_back),
           TEST(the_sample_configs_load_in_silence),
