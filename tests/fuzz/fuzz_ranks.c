@@ -1,0 +1,127 @@
+/* What a rank reads from other ranks and from its launcher. The first byte picks which. Bytes
+ * travel over a socket pair, and no address that they name is ever called. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "dist/group_state.h"
+#include "dist/notice.h"
+#include "fuzz/fuzz.h"
+
+enum { TO_RANK_0, TO_RANK_1, PMI_REPLIES, ENVIRONMENT, KINDS };
+enum { MOST_BYTES = 16384 }; /* which a socket takes without a reader */
+
+static ft_config *config;
+
+static size_t put_message(uint8_t *to, ft_message_kind kind, const void *bytes, size_t size) {
+    const uint32_t header[] = {kind, (uint32_t)size};
+    memcpy(to, header, sizeof header);
+    memcpy(to + sizeof header, bytes, size);
+    return sizeof header + size;
+}
+
+void fuzz_set_up(void) {
+    ft_error error;
+    REQUIRE_OK(ft_config_create(&config, &error), error);
+    static const ft_verdict success = {FT_OK, {""}};
+    for (int receiver = TO_RANK_0; receiver <= TO_RANK_1; receiver++) {
+        uint8_t seed[MOST_BYTES] = {(uint8_t)receiver};
+        size_t size = 1 + put_message(seed + 1, FT_SHARE, "12345678", 8);
+        size += put_message(seed + size, FT_STOP_POINT, (int64_t[]){15, 3}, 2 * sizeof(int64_t));
+        fuzz_add_seed(seed, size);
+        fuzz_add_seed(seed, size + put_message(seed + size, FT_VERDICT, &success, sizeof success));
+    }
+    fuzz_add_seed_text(
+        "\002cmd=response_to_init rc=0\ncmd=my_kvsname kvsname=kvs_1\ncmd=barrier_out\n"
+        "cmd=get_result rc=0 msg=success value=1f,2,alpha\ncmd=finalize_ack\n");
+    fuzz_add_seed_text("\3SLURM_PROCID=1\nSLURM_STEP_NUM_TASKS=4\nSLURM_STEP_ID=0\n"
+                       "SLURM_STEP_NODELIST=r[1-2]n[01,04],b");
+    fuzz_add_seed_text("\3RANK=1\nWORLD_SIZE=4\nLOCAL_WORLD_SIZE=2\nMASTER_ADDR=alpha\n"
+                       "MASTER_PORT=1234\nTORCHELASTIC_USE_AGENT_STORE=True");
+    fuzz_add_seed_text("\3PMI_RANK=0\nPMI_SIZE=2\nMPI_LOCALRANKID=0\nPMI_FD=7");
+}
+
+/* ends[0] gives the bytes and then the end of the stream; what is written to it stays unread. */
+static void open_pair(const uint8_t *bytes, size_t size, int ends[2]) {
+    FT_ASSERT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    FT_ASSERT(write(ends[1], bytes, size) == (ssize_t)size && shutdown(ends[1], SHUT_WR) == 0);
+}
+
+/* As the watcher of one of two ranks does. Rank 0 matches each share with one of its own. */
+static void handle_messages(ft_group *group, ft_link *link, int sender) {
+    while (!link->is_broken) {
+        ft_link_pump(link);
+        for (ft_message message; ft_link_receive(link, &message);) {
+            ft_handle_message(group, sender, &message);
+            if (group->seat.rank == 0 && message.kind == FT_SHARE) {
+                ft_handle_message(group, 0, &(ft_message){FT_SHARE, "87654321", 8});
+            }
+        }
+    }
+}
+
+static ft_status hear_other_rank(int rank, const uint8_t *bytes, size_t size, ft_error *error) {
+    ft_member members[2] = {0};
+    ft_link links[2] = {0};
+    ft_group group = {.seat = {.rank = rank, .ranks = 2},
+                      .doorbell = -1,
+                      .changed = PTHREAD_COND_INITIALIZER,
+                      .roster = {rank, 2, members, links}};
+    int ends[2];
+    open_pair(bytes, size, ends);
+    links[1 - rank] = ft_link_over(ends[0], MOST_BYTES);
+    handle_messages(&group, &links[1 - rank], 1 - rank);
+    ft_link_close(&links[1 - rank]);
+    close(ends[1]);
+    free(group.collecting.bytes);
+    free(group.collected.bytes);
+    const ft_status status = ft_job_outcome(&group, error);
+    if (status != FT_OK) { /* the words are the other rank's, which may have given none */
+        ft_error_prefix(error, "the job has failed");
+    }
+    return status;
+}
+
+static ft_status hear_pmi(const uint8_t *bytes, size_t size, ft_error *error) {
+    int ends[2];
+    open_pair(bytes, size, ends);
+    const ft_placement placement = {.rank = 1, .ranks = 2, .pmi_socket = ends[0]};
+    ft_patience patience = ft_patience_start(600, NULL);
+    char notice[FT_NOTICE_BYTES] = "";
+    const ft_status status = ft_pass_notice_by_pmi(&placement, notice, &patience, error);
+    FT_ASSERT(strnlen(notice, sizeof notice) < sizeof notice);
+    close(ends[0]);
+    close(ends[1]);
+    return status;
+}
+
+/* A variable on each line. */
+static ft_status read_environment(const uint8_t *bytes, size_t size, ft_error *error) {
+    char *text = fuzz_string(bytes, size), *rest = text;
+    char *variables[32] = {0};
+    for (size_t i = 0; i + 1 < FT_COUNT(variables); i++) {
+        variables[i] = strsep(&rest, "\n");
+    }
+    char **own = environ;
+    environ = variables;
+    ft_placement placement;
+    const ft_status status = ft_placement_read(&placement, config, error);
+    environ = own;
+    free(text);
+    FT_ASSERT(status != FT_OK || (placement.rank >= 0 && placement.rank < placement.ranks));
+    return status;
+}
+
+ft_status fuzz_parse(const uint8_t *bytes, size_t size, ft_error *error) {
+    if (size == 0) {
+        return FT_OK;
+    }
+    const int kind = bytes[0] % KINDS;
+    size = ft_min_size(size - 1, MOST_BYTES);
+    if (kind == TO_RANK_0 || kind == TO_RANK_1) {
+        return hear_other_rank(kind, bytes + 1, size, error);
+    }
+    return (kind == PMI_REPLIES ? hear_pmi : read_environment)(bytes + 1, size, error);
+}
