@@ -148,9 +148,8 @@ static ft_status load(const char *folder, const char *tokenizer_class, ft_tokeni
     } else {
         FT_TRY(read_pieces(folder, files, vocabulary, error));
     }
-    const int64_t longest =
-        json_object_get_int64(ft_member(files->config, "model_max_length", json_type_int));
-    vocabulary->model_max_length = longest > 0 && longest <= INT32_MAX ? longest : 0;
+    const int longest = ft_count_of(json_object_object_get(files->config, "model_max_length"));
+    vocabulary->model_max_length = longest > 0 ? longest : 0;
     const ft_status status = ft_add_cut_tokens(files, vocabulary, error);
     if (status != FT_OK && folder != NULL) {
         ft_error_prefix(error, "the tokenizer in %s", folder);

@@ -62,14 +62,14 @@ static ft_status collect_declarations(const ft_tokenizer_files *files, declarati
     }
     if (files->added != NULL) {
         json_object_object_foreach(files->added, text, id) {
-            FT_TRY(declare(list, json_object_get_int64(id), text, NULL, error));
+            FT_TRY(declare(list, ft_count_of(id), text, NULL, error));
         }
     }
     const json_object *tokens = ft_member(files->pipeline, "added_tokens", json_type_array);
     for (size_t i = 0; i < ft_list_length(tokens); i++) {
         json_object *token = json_object_array_get_idx(tokens, i);
-        FT_TRY(declare(list, json_object_get_int64(ft_member(token, "id", json_type_int)),
-                       token_text(token), token, error));
+        FT_TRY(declare(list, ft_count_of(json_object_object_get(token, "id")), token_text(token),
+                       token, error));
     }
     return FT_OK;
 }
@@ -86,6 +86,11 @@ static ft_status apply_declaration(const declaration *token, ft_vocabulary *voca
                                    ft_error *error) {
     const int known = ft_vocabulary_find(vocabulary, token->text);
     const int id = known >= 0 ? known : vocabulary->count;
+    if (token->id < 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "the id of the added token \"%.60s\" is not a whole number; it must be %d",
+                       token->text, id);
+    }
     if (id != token->id) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "the added token \"%.60s\" claims id %lld but comes at %d; use tokenizer "
@@ -135,6 +140,27 @@ static ft_status add_fixed(const ft_tokenizer_files *files, ft_vocabulary *vocab
         FT_TRY(make_special(vocabulary, ft_fixed_token(id),
                             token_rule(setting(files, keys[id]), usual), error));
     }
+    const char *eos = token_text(setting(files, keys[FT_EOS_ID]));
+    if (eos != NULL && strcmp(eos, ft_fixed_token(FT_EOS_ID)) != 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "\"eos_token\" is \"%.60s\", but texts can only end with </s>; set it back",
+                       eos);
+    }
+    return FT_OK;
+}
+
+/* T5 has no use for these roles, but a token that is given one is special. */
+static ft_status add_named(const ft_tokenizer_files *files, ft_vocabulary *vocabulary,
+                           ft_error *error) {
+    static const char *const keys[] = {"bos_token", "unk_token", "sep_token",
+                                       "pad_token", "cls_token", "mask_token"};
+    for (size_t i = 0; i < FT_COUNT(keys); i++) {
+        json_object *token = setting(files, keys[i]);
+        const char *text = token_text(token);
+        if (text != NULL && text[0] != '\0') {
+            FT_TRY(make_special(vocabulary, text, token_rule(token, (ft_cut_rule){0}), error));
+        }
+    }
     return FT_OK;
 }
 
@@ -157,12 +183,13 @@ static ft_status add_listed(const ft_tokenizer_files *files, ft_vocabulary *voca
 /* spiece.model lacks the sentinels: they follow its pieces, counting down. ByT5's count up. */
 static ft_status add_sentinels(const ft_tokenizer_files *files, bool descending,
                                ft_vocabulary *vocabulary, ft_error *error) {
-    const json_object *stated = ft_member(files->config, "extra_ids", json_type_int);
+    json_object *stated = json_object_object_get(files->config, "extra_ids");
     const int usual = vocabulary->bytes ? 125 : 100;
-    const int count = stated != NULL ? json_object_get_int(stated) : usual;
+    const int count = stated != NULL ? ft_count_of(stated) : usual;
     if (count < 0 || count > MAX_SENTINELS) {
-        return FT_FAIL(error, FT_BAD_INPUT, "\"extra_ids\" is %d; it must be from 0 to %d", count,
-                       MAX_SENTINELS);
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "\"extra_ids\" is %.60s; it must be a whole number from 0 to %d",
+                       json_object_to_json_string(stated), MAX_SENTINELS);
     }
     for (int i = 0; i < count; i++) {
         char text[32];
@@ -182,6 +209,7 @@ ft_status ft_add_cut_tokens(const ft_tokenizer_files *files, ft_vocabulary *voca
         FT_TRY(add_sentinels(files, true, vocabulary, error));
     }
     FT_TRY(add_declared(files, vocabulary, error));
+    FT_TRY(add_named(files, vocabulary, error));
     FT_TRY(add_listed(files, vocabulary, error));
     return add_sentinels(files, false, vocabulary, error);
 }

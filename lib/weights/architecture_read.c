@@ -277,10 +277,22 @@ ft_status ft_architecture_check_ids(const ft_architecture *architecture, ft_erro
     return FT_OK;
 }
 
+/* It is only carried over to saved models, which is too late to find it damaged. */
+static ft_status check_generation_config(const char *location, ft_error *error) {
+    ft_path path;
+    json_object *config = NULL;
+    FT_TRY(ft_path_format(&path, error, "%s/generation_config.json", location));
+    const ft_status status =
+        ft_is_file(path.text) ? ft_json_read_object(path.text, &config, error) : FT_OK;
+    json_object_put(config);
+    return status;
+}
+
 ft_status ft_architecture_read(const char *location, ft_architecture *architecture,
                                ft_error *error) {
     ft_path path;
     json_object *config = NULL;
+    FT_TRY(check_generation_config(location, error));
     FT_TRY(ft_config_file_read(location, &path, &config, error));
     const ft_status status = read_config(config, architecture, error);
     json_object_put(config);

@@ -78,17 +78,17 @@ static void set_generation(json_object *config, const ft_architecture *architect
     set_integer(config, "pad_token_id", architecture->pad_id);
 }
 
-/* Writes folder/name: the file at `source` if there is one, changed by `update`. */
+/* Writes folder/name: the file at `source`, changed by `update`. The model is whole without that
+ * file's keys, so a source that has gone since the run began must not cost a save. */
 static ft_status rewrite(const char *source, const char *folder, const char *name,
                          void (*update)(json_object *, const ft_architecture *),
                          const ft_architecture *architecture, ft_error *error) {
     ft_path path;
     FT_TRY(ft_path_format(&path, error, "%s/%s", folder, name));
     json_object *config = NULL;
-    if (source != NULL) {
-        ft_path source_path;
-        FT_TRY(ft_config_file_read(source, &source_path, &config, error));
-    } else {
+    ft_path source_path;
+    ft_error ignored;
+    if (source == NULL || ft_config_file_read(source, &source_path, &config, &ignored) != FT_OK) {
         config = json_object_new_object();
     }
     if (config == NULL) {
@@ -109,6 +109,6 @@ ft_status ft_architecture_write(const ft_architecture *architecture, const char 
         FT_TRY(ft_path_format(&generation, error, "%s/generation_config.json", source_location));
     }
     FT_TRY(rewrite(source_location, folder, "config.json", set_architecture, architecture, error));
-    return rewrite(ft_is_file(generation.text) ? generation.text : NULL, folder,
+    return rewrite(source_location != NULL ? generation.text : NULL, folder,
                    "generation_config.json", set_generation, architecture, error);
 }

@@ -225,6 +225,25 @@ static void added_tokens_of_a_folder_keep_their_ids_and_rules(void) {
     ft_tokenizer_close(tokenizer);
 }
 
+static void settings_are_read_or_refused_and_never_passed_over(void) {
+    const ft_path folder = listed_tokenizer("set");
+    scratch_file("set/added_tokens.json", "{\"<sep>\": 15.0}");
+    scratch_file("set/tokenizer_config.json",
+                 "{\"extra_ids\": 2.0, \"sep_token\": \"<sep>\", \"mask_token\": \"[M]\"}");
+    ft_tokenizer *tokenizer = open_tokenizer(folder.text, NULL);
+    CU_ASSERT(ft_tokenizer_size(tokenizer) == 17);
+    expect_ids(tokenizer, "a<sep>[M]", "4 15 16 1");
+    expect_text(tokenizer, IDS(4, 15, 16), false, "a");
+    ft_tokenizer_close(tokenizer);
+
+    scratch_file("set/tokenizer_config.json", "{\"extra_ids\": \"2\"}");
+    expect_refusal(folder.text, "\"extra_ids\" is \"2\"; it must be a whole number");
+    scratch_file("set/added_tokens.json", "{\"<sep>\": null}");
+    expect_refusal(folder.text, "is not a whole number; it must be 15");
+    scratch_file("set/tokenizer_config.json", "{\"eos_token\": \"<end>\"}");
+    expect_refusal(folder.text, "\"eos_token\" is \"<end>\"");
+}
+
 static void unusable_folders_are_refused(void) {
     scratch_file("bare/config.json", "{}");
     expect_refusal(scratch_path("bare").text, "has no spiece.model or tokenizer.json");
@@ -274,4 +293,5 @@ TEST_MAIN(TEST(words_are_segmented_and_special_tokens_cut_out), TEST(a_limit_kee
           TEST(saved_tokenizers_read_back_the_same),
           TEST(a_token_that_only_looks_like_a_sentinel_adds_none),
           TEST(added_tokens_of_a_folder_keep_their_ids_and_rules),
+          TEST(settings_are_read_or_refused_and_never_passed_over),
           TEST(unusable_folders_are_refused), TEST(a_truncated_spiece_model_is_refused))

@@ -149,6 +149,23 @@ static void writing_keeps_the_other_keys(void) {
     expect_key("output/generation_config.json", "decoder_start_token_id", "9");
 }
 
+static void a_damaged_source_stops_the_start_and_never_a_save(void) {
+    const ft_architecture architecture = read_config(TINY);
+    const ft_path source = scratch_path("spoilt"), saved = scratch_path("rescued");
+    scratch_file("spoilt/config.json", json("{'model_type': 't5'}").text);
+    scratch_file("spoilt/generation_config.json", "{");
+    ft_architecture again;
+    ft_error error = {""};
+    CU_ASSERT(ft_architecture_read(source.text, &again, &error) == FT_BAD_INPUT);
+    EXPECT_CONTAINS(error.message, "spoilt/generation_config.json, line 1");
+
+    REQUIRE(remove(scratch_path("spoilt/config.json").text) == 0);
+    REQUIRE_OK(ft_make_directory(saved.text, &error), error);
+    REQUIRE_OK(ft_architecture_write(&architecture, source.text, saved.text, &error), error);
+    REQUIRE_OK(ft_architecture_read(saved.text, &again, &error), error);
+    CU_ASSERT(again.d_model == architecture.d_model && again.scale_output);
+}
+
 /* Each letter of `tensors` adds one of shape [6, 4]; a capital one does not end in zero. */
 static ft_status reconcile(ft_architecture *architecture, const char *tensors, ft_error *error) {
     static const char *const names[128] = {
@@ -243,5 +260,6 @@ TEST_MAIN(TEST(absent_keys_take_the_values_of_transformers),
           TEST(the_head_is_read_as_each_version_means_it),
           TEST(unusable_configs_are_refused_by_key), TEST(every_activation_survives_writing),
           TEST(every_head_is_saved_in_a_form_that_both_versions_read),
-          TEST(writing_keeps_the_other_keys), TEST(the_tensors_settle_the_vocabulary_and_the_head),
-          TEST(published_configs_are_read))
+          TEST(writing_keeps_the_other_keys),
+          TEST(a_damaged_source_stops_the_start_and_never_a_save),
+          TEST(the_tensors_settle_the_vocabulary_and_the_head), TEST(published_configs_are_read))

@@ -1,6 +1,6 @@
-"""Writes the files beside it: one table of tensors in each of torch.save's forms, and as safetensors.
+"""Writes one table of tensors here, in each of the forms of torch.save and as safetensors.
 
-    python tests/weights/pickled/make_files.py
+python tests/weights/pickled/make_files.py
 """
 
 import zipfile
