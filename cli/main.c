@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "arguments.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "console.h"
@@ -94,13 +95,14 @@ static ft_status dispatch(int count, char **arguments, const ft_process *process
     return FT_BAD_INPUT;
 }
 
-/* Files appear whole or not at all, so stopping at any point damages none. */
+/* Until a run has something to lose: it then catches these signals itself. */
 static void exit_on_signal(int number) {
     _exit(128 + number);
 }
 
 static void report_failure(ft_status status, const ft_error *error) {
-    if (!ft_tell_launcher(status, error)) {
+    /* The log has said what became of a run that was stopped. */
+    if (!ft_tell_launcher(status, error) && !ft_is_stop(status)) {
         console_report_error(error->message);
     }
 }
@@ -138,6 +140,7 @@ int main(int argc, char **argv) {
     fill_closed_standard_streams();
     signal(SIGINT, exit_on_signal);
     signal(SIGTERM, exit_on_signal);
+    signal(SIGUSR1, exit_on_signal);
     ft_error error = {0};
     ft_status status = run_program(argc, argv, &error);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == FT_OK) {

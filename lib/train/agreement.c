@@ -23,7 +23,7 @@ static void set_fingerprint(json_object *facts, const char *name, uint64_t finge
     ft_json_set_string(facts, name, text);
 }
 
-static json_object *describe_architecture(const ft_job *job) {
+json_object *ft_architecture_facts(const ft_job *job) {
     const ft_architecture *shape = &job->layout.architecture;
     json_object *facts = json_object_new_object();
 #define STATE(field) ft_json_set_number(facts, #field, shape->field)
@@ -73,7 +73,7 @@ ft_status ft_agree_on_inputs(const ft_job *job, ft_error *error) {
     if (job->group == NULL) {
         return FT_OK;
     }
-    FT_TRY(ft_group_agree(job->group, "model", describe_architecture(job), SAME_MODEL, error));
+    FT_TRY(ft_group_agree(job->group, "model", ft_architecture_facts(job), SAME_MODEL, error));
     return ft_group_agree(job->group, "data", describe_data(job),
                           "give every host the whole of the same files, and the same tokenizer",
                           error);

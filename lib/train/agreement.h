@@ -5,6 +5,9 @@
 
 #include "train/fitting.h"
 
+/* The model's shape as a flat object, which the caller releases. Checkpoints hold these names. */
+json_object *ft_architecture_facts(const ft_job *job);
+
 ft_status ft_agree_on_settings(const ft_config *config, ft_group *group, ft_error *error);
 /* The model's shape, and the data as tokens. */
 ft_status ft_agree_on_inputs(const ft_job *job, ft_error *error);

@@ -1,17 +1,14 @@
 #include "train/evaluation.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/import.h"
 #include "train/describe.h"
 #include "train/generation.h"
 #include "train/metrics.h"
-#include "train/output.h"
 #include "train/progress.h"
 
 ft_status ft_plan_predictions(ft_job *job, ft_error *error) {
@@ -90,6 +87,22 @@ static ft_status judge(const ft_job *job, ft_set set, const ft_sequences *output
     return ft_add_metrics(predictions, metrics, error);
 }
 
+/* Every rank ends with rank 0's status, so that they can still save together. */
+static ft_status share_judgement(ft_loop *loop, ft_status status, ft_error *error) {
+    ft_group *group = loop->engine->job->group;
+    ft_error trouble;
+    ft_status sharing = ft_group_broadcast(group, &status, sizeof status, &trouble);
+    if (sharing == FT_OK && status != FT_OK) {
+        sharing = ft_group_broadcast(group, error, sizeof *error, &trouble);
+        loop->has_failed_whole = sharing == FT_OK;
+    }
+    if (sharing != FT_OK) {
+        *error = trouble;
+        return sharing;
+    }
+    return status;
+}
+
 /* Replaces the predictions and the entry's metrics, which stay empty on all ranks but 0. */
 static ft_status predict(ft_loop *loop, ft_set set, ft_predictions *predictions,
                          ft_history_entry *entry, ft_error *error) {
@@ -102,11 +115,13 @@ static ft_status predict(ft_loop *loop, ft_set set, ft_predictions *predictions,
     }
     ft_sequences outputs = {0};
     ft_status status = ft_engine_generate(loop->engine, &job->sets[set], &watcher, &outputs, error);
-    if (status == FT_OK && ft_job_writes(job)) {
-        status = judge(job, set, &outputs, predictions, entry->metrics, error);
+    if (status == FT_OK) {
+        status = ft_job_writes(job) ? judge(job, set, &outputs, predictions, entry->metrics, error)
+                                    : FT_OK;
+        status = share_judgement(loop, status, error);
     }
     ft_outputs_free(&outputs);
-    return status == FT_OK ? ft_group_barrier(job->group, error) : status;
+    return status;
 }
 
 static void begin_entry(const ft_loop *loop, ft_set set, int64_t step, ft_history_entry *entry) {
@@ -161,17 +176,6 @@ static ft_status evaluate(ft_loop *loop, int64_t step, ft_error *error) {
     return FT_OK;
 }
 
-static ft_status take_from_rank_0(ft_group *group, double *value, ft_error *error) {
-    double *all = calloc((size_t)ft_group_seat(group).ranks, sizeof *all);
-    if (all == NULL) {
-        return FT_OUT_OF_MEMORY(error);
-    }
-    const ft_status status = ft_group_exchange(group, value, sizeof *value, all, error);
-    *value = all[0];
-    free(all);
-    return status;
-}
-
 static ft_status compare_with_best(ft_loop *loop, ft_error *error) {
     const ft_job *job = loop->engine->job;
     const char *name = ft_selection_metric(job->config);
@@ -179,48 +183,31 @@ static ft_status compare_with_best(ft_loop *loop, ft_error *error) {
         strcmp(name, "loss") == 0
             ? loop->evaluation.loss
             : json_object_get_double(json_object_object_get(loop->evaluation.metrics, name));
-    FT_TRY(take_from_rank_0(job->group, &value, error));
-    if (ft_selection_note(&loop->selection, job->config, loop->step, value) &&
-        job->config->load_best_model_at_end) {
-        FT_TRY(ft_save_model(loop->engine, error));
-        FT_INFO(job->log, "Saved the best model so far, by eval_%s, to %s", name,
-                job->config->output_dir);
+    FT_TRY(ft_group_broadcast(job->group, &value, sizeof value, error));
+    if (ft_selection_note(&loop->selection, job->config, loop->step, value)) {
+        ft_checkpoints *saved = &loop->checkpoints;
+        saved->best = saved->step == loop->step ? saved->latest : (ft_path){""};
     }
     return FT_OK;
 }
 
 ft_status ft_loop_evaluate(ft_loop *loop, ft_error *error) {
-    if (loop->evaluated && loop->evaluation.step == loop->step) {
+    const int64_t step = loop->holds_best ? loop->selection.best_step : loop->step;
+    if (loop->evaluated && loop->evaluation.step == step) {
         return FT_OK;
     }
-    FT_TRY(evaluate(loop, loop->step, error));
+    FT_TRY(evaluate(loop, step, error));
+    if (step > 0 && step <= loop->judged_step) {
+        return FT_OK;
+    }
     if (loop->total_steps > 0) {
         log_evaluation(loop);
     }
     FT_TRY(ft_history_add(&loop->history, &loop->evaluation, error));
+    loop->judged_step = step;
     /* The untrained model is no candidate: it would win every run whose metric stays at 0. */
-    const bool competes = loop->step > 0 && ft_selects(loop->engine->job->config);
+    const bool competes = step > 0 && ft_selects(loop->engine->job->config);
     return competes ? compare_with_best(loop, error) : FT_OK;
-}
-
-ft_status ft_loop_restore_best(ft_loop *loop, ft_error *error) {
-    ft_engine *engine = loop->engine;
-    const ft_job *job = engine->job;
-    const ft_selection *selection = &loop->selection;
-    if (!job->config->load_best_model_at_end || selection->best_step == loop->step) {
-        return FT_OK;
-    }
-    FT_INFO(job->log, "Going back to the model of step %lld, whose eval_%s of %.4g is the best",
-            (long long)selection->best_step, ft_selection_metric(job->config),
-            selection->best_value);
-    FT_TRY(ft_group_report(job->group, FT_PREPARING, error));
-    ft_weights *saved = NULL;
-    if (ft_job_writes(job)) {
-        FT_TRY(ft_weights_open(job->config->output_dir, &saved, error));
-    }
-    const ft_status status = ft_model_reload(&engine->model, &engine->staging, saved, error);
-    ft_weights_close(saved);
-    return status == FT_OK ? evaluate(loop, selection->best_step, error) : status;
 }
 
 ft_status ft_loop_predict(ft_loop *loop, ft_error *error) {

@@ -2,9 +2,11 @@
 
 #include <math.h>
 
+#include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "train/checkpoint.h"
 #include "train/describe.h"
 #include "train/evaluation.h"
 #include "train/learning_rate.h"
@@ -23,12 +25,20 @@ ft_status ft_loop_prepare(ft_loop *loop, ft_error *error) {
                        "num_train_epochs is 0, so there is nothing to train; raise it, set "
                        "max_steps, or use `ft-seq2seq eval`");
     }
+    const int64_t warmup = ft_config_warmup_steps(config, loop->total_steps);
+    if (warmup > loop->total_steps && config->lr_scheduler_type != FT_LR_CONSTANT) {
+        FT_WARN(job->log,
+                "the warm-up takes %lld updates and the run only %lld, so the rate never reaches "
+                "learning_rate; lower warmup_steps, or give a share such as 0.1",
+                (long long)warmup, (long long)loop->total_steps);
+    }
     return FT_OK;
 }
 
 void ft_loop_free(ft_loop *loop) {
     ft_order_destroy(&loop->order);
     ft_history_free(&loop->history);
+    json_object_put(loop->checkpoints.run);
     ft_predictions_free(&loop->predictions);
     json_object_put(loop->evaluation.metrics);
     json_object_put(loop->prediction.metrics);
@@ -122,33 +132,53 @@ static ft_status take_step(ft_loop *loop, ft_error *error) {
         (config->logging_first_step && loop->step == 1)) {
         FT_TRY(log_updates(loop, &outcome, learning_rate, error));
     }
-    if (job->uses[FT_EVALUATION_SET] && is_due(loop, config->eval_strategy, config->eval_steps)) {
+    return FT_OK;
+}
+
+static bool is_over(const ft_loop *loop) {
+    return loop->step == loop->total_steps ||
+           ft_selection_gives_up(&loop->selection, loop->engine->job->config);
+}
+
+/* What follows an update. A resumed run starts here, since a stop may have cut it short. */
+static ft_status evaluate_and_save(ft_loop *loop, ft_error *error) {
+    const ft_job *job = loop->engine->job;
+    const ft_config *config = job->config;
+    if (job->uses[FT_EVALUATION_SET] && loop->judged_step != loop->step &&
+        (is_due(loop, config->eval_strategy, config->eval_steps) ||
+         (ft_saves_best(config) && is_over(loop)))) {
         FT_TRY(ft_loop_evaluate(loop, error));
     }
-    return FT_OK;
+    const bool saves = is_due(loop, config->save_strategy, config->save_steps) ||
+                       (ft_saves_best(config) && loop->selection.best_step == loop->step) ||
+                       (config->save_strategy != FT_STRATEGY_NO && is_over(loop));
+    return saves ? ft_save_checkpoint(loop, error) : FT_OK;
 }
 
 ft_status ft_loop_run(ft_loop *loop, ft_error *error) {
     const ft_job *job = loop->engine->job;
-    const double started = ft_now();
-    if (job->uses[FT_EVALUATION_SET] && job->config->eval_on_start) {
+    loop->started_at = ft_now() - loop->seconds;
+    if (loop->step > 0) {
+        FT_TRY(evaluate_and_save(loop, error));
+    } else if (job->uses[FT_EVALUATION_SET] && job->config->eval_on_start) {
         FT_TRY(ft_loop_evaluate(loop, error));
     }
-    while (loop->step < loop->total_steps) {
-        if (ft_selection_gives_up(&loop->selection, job->config)) {
-            FT_INFO(job->log, "Stopping early: eval_%s has not gained for %d evaluation%s",
-                    ft_selection_metric(job->config), loop->selection.without_gain,
-                    ft_plural(loop->selection.without_gain));
-            break;
-        }
+    while (!is_over(loop)) {
+        FT_TRY(ft_group_heed_stop(job->group, FT_COMMON_POINT, error));
         FT_TRY(take_step(loop, error));
+        FT_TRY(evaluate_and_save(loop, error));
+    }
+    if (loop->step < loop->total_steps) {
+        FT_INFO(job->log, "Stopping early: eval_%s has not gained for %lld evaluation%s",
+                ft_selection_metric(job->config), (long long)loop->selection.without_gain,
+                ft_plural(loop->selection.without_gain));
     }
     FT_TRY(ft_staging_wait(&loop->engine->staging, error));
     loop->summary = (ft_history_entry){.kind = FT_LOGGED_RUN,
                                        .step = loop->step,
                                        .epoch = ft_loop_epoch(loop),
                                        .loss = loop->loss_sum / (double)loop->step,
-                                       .seconds = ft_now() - started,
+                                       .seconds = ft_now() - loop->started_at,
                                        .examples = (double)loop->examples,
                                        .steps = (double)loop->step};
     return ft_history_add(&loop->history, &loop->summary, error);

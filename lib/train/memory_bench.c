@@ -155,7 +155,7 @@ static ft_status run_trials(const ft_job *job, shared_results *shared, ft_error 
     shared->bench.model = ft_describe_model(job);
     shared->bench.source_length = config->max_source_length;
     shared->bench.target_length = config->max_target_length;
-    FT_TRY(ft_prepare_output_folder(config, 0, error));
+    FT_TRY(ft_prepare_output_folder(config, error));
     for (int32_t batch_size = 0; batch_size < largest;) {
         batch_size = (int32_t)ft_min(ft_max(1, 2 * (int64_t)batch_size), largest);
         FT_TRY(run_trial(job, shared, batch_size, false, error));

@@ -3,78 +3,135 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/folders.h"
 #include "base/log.h"
-#include "base/units.h"
-#include "model/export.h"
+#include "model/state.h"
 
-#define WEIGHTS_FILE "model.safetensors"
+#define FINISHED_FILE ".finished"
+/* The ranks of a job that has just been killed take a moment to die. */
+#define LOCK_SECONDS 2.0
 
 ft_status ft_output_path(const ft_config *config, const char *name, ft_path *path,
                          ft_error *error) {
     return ft_path_format(path, error, "%s/%s", config->output_dir, name);
 }
 
-ft_status ft_check_output_folder(const ft_config *config, ft_error *error) {
-    static const char *const signs_of_a_model[] = {
-        WEIGHTS_FILE,  "model.safetensors.index.json", "pytorch_model.bin",
-        "config.json", "trainer_state.json",
+static ft_status refuse_folder(const ft_config *config, ft_error *error) {
+    return FT_FAIL(error, FT_BAD_INPUT, "cannot write to %s: %s; choose another output_dir",
+                   config->output_dir, strerror(errno));
+}
+
+ft_status ft_prepare_output_folder(const ft_config *config, ft_error *error) {
+    FT_TRY(ft_make_directory(config->output_dir, error));
+    return access(config->output_dir, W_OK | X_OK) == 0 ? FT_OK : refuse_folder(config, error);
+}
+
+/* The name of a file in the folder that belongs to a model, or NULL. */
+static const char *find_model(const char *folder) {
+    static const char *const signs[] = {
+        "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
+        "config.json",       "adapter_config.json",          "trainer_state.json",
     };
-    for (size_t i = 0; i < FT_COUNT(signs_of_a_model) && !config->overwrite_output_dir; i++) {
-        ft_path path;
-        FT_TRY(ft_output_path(config, signs_of_a_model[i], &path, error));
-        if (ft_is_file(path.text)) {
-            return FT_FAIL(error, FT_BAD_INPUT,
-                           "%s already holds %s, which training would replace; choose another "
-                           "output_dir, or allow it with --overwrite-output-dir",
-                           config->output_dir, signs_of_a_model[i]);
+    for (size_t i = 0; i < FT_COUNT(signs); i++) {
+        if (ft_folder_holds(folder, signs[i])) {
+            return signs[i];
         }
     }
+    return NULL;
+}
+
+ft_status ft_check_output_folder(const ft_config *config, ft_error *error) {
+    const char *sign = find_model(config->output_dir);
+    if (sign != NULL && !config->overwrite_output_dir) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "%s already holds %s, which training would replace; choose another "
+                       "output_dir, or allow it with --overwrite-output-dir",
+                       config->output_dir, sign);
+    }
     return FT_OK;
 }
 
-static bool is_same_file(const char *path, const char *other_path) {
-    struct stat one;
-    struct stat other;
-    return stat(path, &one) == 0 && stat(other_path, &other) == 0 && one.st_dev == other.st_dev &&
-           one.st_ino == other.st_ino;
+static bool holds_other_model(const ft_config *config) {
+    return find_model(config->output_dir) != NULL &&
+           (config->model_name_or_path == NULL ||
+            !ft_is_same_file(config->model_name_or_path, config->output_dir));
 }
 
-ft_status ft_warn_of_other_model(const ft_job *job, ft_error *error) {
-    const ft_config *config = job->config;
-    ft_path weights;
-    FT_TRY(ft_output_path(config, WEIGHTS_FILE, &weights, error));
-    if (ft_is_file(weights.text) &&
-        (job->model_source == NULL ||
-         !is_same_file(config->model_name_or_path, config->output_dir))) {
-        FT_WARN(job->log,
-                "this evaluates %s, not the model in %s, where the results go; for that one, add "
-                "--model-name-or-path %s",
-                job->model_source != NULL ? config->model_name_or_path : "random weights",
+/* Why a job that does not train may not write to output_dir itself; NULL if it may. */
+static const char *find_obstacle(const ft_config *config) {
+    const char *folder = config->output_dir;
+    if (holds_other_model(config)) {
+        return "holds another model";
+    }
+    if (ft_folder_holds(folder, "metrics.jsonl") && find_model(folder) == NULL) {
+        return "holds an unfinished run";
+    }
+    const bool has_results =
+        (config->do_eval && ft_folder_holds(folder, "eval_results.json")) ||
+        (config->do_predict && ft_folder_holds(folder, "predictions_test.jsonl"));
+    return has_results && !config->overwrite_output_dir
+               ? "has results already, which --overwrite-output-dir would replace"
+               : NULL;
+}
+
+static ft_status claim_subfolder(ft_config *config, ft_output_lock *lock, const char *obstacle,
+                                 const ft_log *log, ft_error *error) {
+    for (int number = 1;; number++) {
+        ft_path folder;
+        FT_TRY(ft_path_format(&folder, error, "%s/eval-%d", config->output_dir, number));
+        if (mkdir(folder.text, 0777) == 0) {
+            bool is_busy = false;
+            FT_TRY(ft_output_lock_take(lock, folder.text, 0, log, &is_busy, error));
+            lock->created_levels = 1;
+            FT_INFO(log, "The results go to %s, since %s %s", folder.text, config->output_dir,
+                    obstacle);
+            config->output_dir = lock->folder.text;
+            return FT_OK;
+        }
+        if (errno != EEXIST) {
+            return refuse_folder(config, error);
+        }
+    }
+}
+
+ft_status ft_claim_output_folder(ft_config *config, ft_output_lock *lock, const ft_log *log,
+                                 ft_error *error) {
+    bool is_busy = false;
+    if (config->do_train) {
+        return ft_output_lock_take(lock, config->output_dir, LOCK_SECONDS, log, &is_busy, error);
+    }
+    if (holds_other_model(config)) {
+        FT_WARN(log,
+                "this evaluates %s, not the model in %s; for that one, add --model-name-or-path %s",
+                config->model_name_or_path != NULL ? config->model_name_or_path : "random weights",
                 config->output_dir, config->output_dir);
     }
-    return FT_OK;
+    const char *obstacle = find_obstacle(config);
+    if (obstacle == NULL) {
+        const ft_status status =
+            ft_output_lock_take(lock, config->output_dir, 0, log, &is_busy, error);
+        if (!is_busy) {
+            return status;
+        }
+        obstacle = "is in use by another run";
+    }
+    return claim_subfolder(config, lock, obstacle, log, error);
 }
 
-ft_status ft_prepare_output_folder(const ft_config *config, size_t bytes, ft_error *error) {
-    const char *folder = config->output_dir;
-    FT_TRY(ft_make_directory(folder, error));
-    if (access(folder, W_OK | X_OK) != 0) {
-        return FT_FAIL(error, FT_BAD_INPUT, "cannot write to %s: %s; choose another output_dir",
-                       folder, strerror(errno));
-    }
-    struct statvfs disk;
-    /* Some network file systems report no size at all. */
-    if (statvfs(folder, &disk) == 0 && disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < bytes) {
-        return FT_FAIL(error, FT_FAILED,
-                       "the model takes %s, and the disk of %s has %s free; make room or choose "
-                       "another output_dir",
-                       ft_bytes_label(bytes).text, folder,
-                       ft_bytes_label(disk.f_bavail * disk.f_frsize).text);
-    }
-    return FT_OK;
+/* The mark is hidden, and so outlives a folder that is emptied with a wildcard. */
+bool ft_run_is_finished(const ft_config *config) {
+    return ft_folder_holds(config->output_dir, FINISHED_FILE) &&
+           ft_folder_holds(config->output_dir, "all_results.json");
+}
+
+ft_status ft_mark_run(const ft_config *config, bool is_finished, ft_error *error) {
+    ft_path mark;
+    FT_TRY(ft_output_path(config, FINISHED_FILE, &mark, error));
+    /* What the mark speaks of reaches the disk first. */
+    FT_TRY(ft_sync_folder(config->output_dir, error));
+    return is_finished ? ft_write_file(mark.text, "", 0, error) : ft_remove_stale(mark.text, error);
 }
 
 /* They describe the model that has just been replaced, and this run may not write its own. */
@@ -90,26 +147,26 @@ static ft_status remove_old_results(const ft_config *config, ft_error *error) {
     return FT_OK;
 }
 
-static ft_status write_model(ft_engine *engine, ft_error *error) {
+ft_status ft_write_model(ft_engine *engine, const char *folder, ft_error *error) {
     const ft_job *job = engine->job;
-    const char *folder = job->config->output_dir;
-    ft_path weights;
-    FT_TRY(ft_output_path(job->config, WEIGHTS_FILE, &weights, error));
     /* The weights go first: if they are refused, a model that was there stays whole. */
-    FT_TRY(ft_model_save_weights(&engine->model, &engine->staging, weights.text, error));
+    FT_TRY(ft_model_save_trained(&engine->model, &engine->staging, folder, error));
+    if (folder == NULL) {
+        return FT_OK;
+    }
     FT_TRY(
         ft_architecture_write(&job->layout.architecture, job->config_location.text, folder, error));
-    FT_TRY(ft_tokenizer_save(job->tokenizer, folder, error));
-    const bool replaces_another_run = job->config->overwrite_output_dir && !engine->has_saved;
-    engine->has_saved = true;
-    return replaces_another_run ? remove_old_results(job->config, error) : FT_OK;
+    return ft_tokenizer_save(job->tokenizer, folder, error);
 }
 
 ft_status ft_save_model(ft_engine *engine, ft_error *error) {
     const ft_job *job = engine->job;
+    const char *folder = ft_job_writes(job) ? job->config->output_dir : NULL;
     FT_TRY(ft_group_report(job->group, FT_SAVING, error));
-    if (ft_job_writes(job)) {
-        FT_TRY(write_model(engine, error));
+    const bool replaces_model = folder != NULL && find_model(folder) != NULL;
+    FT_TRY(ft_write_model(engine, folder, error));
+    if (replaces_model) {
+        FT_TRY(remove_old_results(job->config, error));
     }
     return ft_group_barrier(job->group, error);
 }

@@ -31,10 +31,9 @@ static void add_state_fields(const ft_loop *loop, json_object *object) {
     const ft_config *config = loop->engine->job->config;
     const bool has_best = loop->selection.best_step > 0;
     ft_json_set_number(object, "best_metric", has_best ? loop->selection.best_value : NAN);
+    const char *best = loop->checkpoints.best.text;
     ft_json_child(object, "best_model_checkpoint",
-                  has_best && config->load_best_model_at_end
-                      ? json_object_new_string(config->output_dir)
-                      : NULL);
+                  best[0] != '\0' ? json_object_new_string(best) : NULL);
     ft_json_set_number(object, "epoch", ft_loop_epoch(loop));
     ft_json_set_integer(object, "global_step", loop->step);
     ft_json_set_integer(object, "max_steps", loop->total_steps);
@@ -44,12 +43,14 @@ static void add_state_fields(const ft_loop *loop, json_object *object) {
                         ft_config_steps(config->logging_steps, loop->total_steps));
     ft_json_set_integer(object, "eval_steps",
                         ft_config_steps(config->eval_steps, loop->total_steps));
+    ft_json_set_integer(object, "save_steps",
+                        ft_config_steps(config->save_steps, loop->total_steps));
     ft_json_set_integer(object, "train_batch_size", config->per_device_train_batch_size);
 }
 
-static ft_status write_state(const ft_loop *loop, ft_error *error) {
+ft_status ft_write_trainer_state(const ft_loop *loop, const char *folder, ft_error *error) {
     ft_path path;
-    FT_TRY(ft_output_path(loop->engine->job->config, "trainer_state.json", &path, error));
+    FT_TRY(ft_path_format(&path, error, "%s/trainer_state.json", folder));
     json_object *state = json_object_new_object();
     if (state == NULL) {
         return FT_OUT_OF_MEMORY(error);
@@ -78,7 +79,7 @@ static ft_status write_part(const ft_loop *loop, const char *name, field_writer 
 
 static ft_status write_files(const ft_loop *loop, json_object *all, ft_error *error) {
     if (loop->step > 0) {
-        FT_TRY(write_state(loop, error));
+        FT_TRY(ft_write_trainer_state(loop, loop->engine->job->config->output_dir, error));
         FT_TRY(write_part(loop, "train_results.json", add_training_fields, all, error));
     }
     if (loop->evaluated) {
@@ -104,4 +105,16 @@ ft_status ft_write_results(const ft_loop *loop, FILE *out, ft_error *error) {
     }
     json_object_put(all);
     return status;
+}
+
+ft_status ft_repeat_results(const ft_config *config, FILE *out, ft_error *error) {
+    ft_path path;
+    json_object *all = NULL;
+    FT_TRY(ft_output_path(config, "all_results.json", &path, error));
+    FT_TRY(ft_json_read_object(path.text, &all, error));
+    if (out != NULL) {
+        ft_json_print(all, out);
+    }
+    json_object_put(all);
+    return FT_OK;
 }

@@ -3,9 +3,13 @@
 #include <math.h>
 #include <string.h>
 
+bool ft_saves_best(const ft_config *config) {
+    return config->load_best_model_at_end || config->save_strategy == FT_STRATEGY_BEST;
+}
+
 bool ft_selects(const ft_config *config) {
     return config->do_train && config->do_eval &&
-           (config->load_best_model_at_end || config->early_stopping_patience > 0 ||
+           (ft_saves_best(config) || config->early_stopping_patience > 0 ||
             ft_config_given(config, "metric_for_best_model"));
 }
 

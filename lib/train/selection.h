@@ -8,11 +8,14 @@
 typedef struct {
     int64_t best_step; /* 0: none yet */
     double best_value;
-    int without_gain; /* evaluations in a row */
+    int64_t without_gain; /* evaluations in a row */
 } ft_selection;
 
 /* Whether the config asks to follow a metric. */
 bool ft_selects(const ft_config *config);
+
+/* Whether a model that is the best so far gets a checkpoint, due or not. */
+bool ft_saves_best(const ft_config *config);
 
 /* metric_for_best_model without its "eval_". */
 const char *ft_selection_metric(const ft_config *config);

@@ -1,13 +1,26 @@
 /* `train` and `eval`. All that can be refused is refused before anything costly happens. */
 #include "base/log.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "dist/ranks.h"
 #include "train/agreement.h"
+#include "train/checkpoint.h"
 #include "train/describe.h"
 #include "train/evaluation.h"
 #include "train/output.h"
 #include "train/results.h"
+#include "train/resume.h"
+
+/* All that one rank holds. It must not move. */
+typedef struct {
+    ft_config config; /* a shallow copy, for what a checkpoint or the folder decides */
+    ft_output_lock lock;
+    ft_resume resume;
+    ft_job job;
+    ft_engine engine;
+    ft_loop loop;
+} rank_state;
 
 static ft_sentence describe_optimizer(const ft_config *config) {
     ft_sentence sentence = {0};
@@ -53,7 +66,6 @@ static void announce(const ft_loop *loop) {
 }
 
 static ft_status set_up(ft_loop *loop, ft_job *job, ft_error *error) {
-    const bool training = job->uses[FT_TRAINING_SET];
     FT_TRY(ft_job_open_tokenizer(job, error));
     for (int set = 0; set < FT_SET_COUNT; set++) {
         if (job->uses[set]) {
@@ -64,20 +76,25 @@ static ft_status set_up(ft_loop *loop, ft_job *job, ft_error *error) {
     FT_TRY(ft_check_evaluation(job, error));
     FT_TRY(ft_plan_predictions(job, error));
     FT_TRY(ft_engine_open(loop->engine, job, error));
-    if (training) {
+    if (job->uses[FT_TRAINING_SET]) {
         FT_TRY(ft_loop_prepare(loop, error));
-    } else {
-        FT_TRY(ft_warn_of_other_model(job, error));
     }
-    FT_TRY(ft_job_open_weights(job, error));
-    if (ft_job_writes(job)) {
-        /* A better model is written beside the one that it replaces. */
-        const size_t copies = job->config->load_best_model_at_end ? 2 : 1;
-        const size_t saved_bytes =
-            training ? copies * (size_t)job->layout.elements * sizeof(float) : 0;
-        FT_TRY(ft_prepare_output_folder(job->config, saved_bytes, error));
+    return ft_job_open_weights(job, error);
+}
+
+static ft_status check_gradients_file(const char *path, ft_error *error) {
+    ft_output trial = {0};
+    ft_status status = FT_OK;
+    if (ft_is_directory(path)) {
+        status = FT_FAIL(error, FT_BAD_INPUT, "%s is a folder; name a file instead", path);
+    } else if (ft_output_open(&trial, path, error) != FT_OK) {
+        status = FT_BAD_INPUT;
     }
-    return ft_engine_start(loop->engine, error);
+    ft_output_discard(&trial);
+    if (status != FT_OK) {
+        ft_error_prefix(error, "gradients_file");
+    }
+    return status;
 }
 
 /* The other ranks wait here, so that nothing they do can cut the writing short. */
@@ -92,63 +109,96 @@ static ft_status save_results(ft_loop *loop, FILE *out, ft_error *error) {
 }
 
 /* A model is saved before the last evaluation, so that no failure there can cost the training. */
-static ft_status train(ft_loop *loop, ft_error *error) {
-    const ft_job *job = loop->engine->job;
+static ft_status train(rank_state *self, ft_error *error) {
+    const ft_job *job = &self->job;
+    ft_loop *loop = &self->loop;
     if (ft_job_writes(job)) {
+        FT_TRY(ft_resume_make_room(&self->resume, loop, error));
         FT_TRY(ft_history_start_reports(&loop->history, job->config, job->log, error));
     }
     FT_TRY(ft_loop_run(loop, error));
-    const bool holds_best = job->config->load_best_model_at_end && loop->selection.best_step > 0;
-    if (!holds_best) {
-        FT_TRY(ft_save_model(loop->engine, error));
-    }
+    FT_TRY(ft_load_best_checkpoint(loop, error));
+    FT_TRY(ft_save_model(loop->engine, error));
     FT_TRY(save_results(loop, NULL, error));
-    FT_INFO(job->log, "%s %s after %s; peak memory %s",
-            holds_best ? "The best model is in" : "Saved the model to", job->config->output_dir,
+    FT_INFO(job->log, "Saved the model to %s after %s; peak memory %s", job->config->output_dir,
             ft_duration_label(loop->summary.seconds).text,
             ft_bytes_label(loop->engine->peak_bytes).text);
     return FT_OK;
 }
 
-static ft_status work(ft_loop *loop, FILE *out, ft_error *error) {
-    const ft_job *job = loop->engine->job;
-    announce(loop);
+static ft_status work(rank_state *self, FILE *out, ft_error *error) {
+    const ft_job *job = &self->job;
+    ft_loop *loop = &self->loop;
     if (job->uses[FT_TRAINING_SET]) {
-        FT_TRY(train(loop, error));
+        FT_TRY(train(self, error));
     }
     if (job->uses[FT_EVALUATION_SET]) {
         FT_TRY(ft_loop_evaluate(loop, error));
-        FT_TRY(ft_loop_restore_best(loop, error));
     }
     if (job->uses[FT_TEST_SET]) {
         FT_TRY(ft_loop_predict(loop, error));
     }
     FT_TRY(save_results(loop, out, error));
+    if (job->uses[FT_TRAINING_SET] && ft_job_writes(job)) {
+        FT_TRY(ft_mark_run(job->config, true, error));
+    }
     ft_predictions_show(&loop->predictions);
     return FT_OK;
 }
 
-static ft_status run(ft_loop *loop, ft_job *job, const ft_config *config, ft_group *group,
-                     FILE *out, const ft_log *log, ft_error *error) {
-    FT_TRY(ft_agree_on_settings(config, group, error));
-    if (config->do_train && ft_group_seat(group).rank == 0) {
-        FT_TRY(ft_check_output_folder(config, error));
+/* From here on there is something to lose. */
+static ft_status work_until_stopped(rank_state *self, FILE *out, ft_error *error) {
+    ft_catch_stop_signals();
+    FT_TRY(ft_group_barrier(self->job.group, error));
+    ft_status status = work(self, out, error);
+    if (ft_is_stop(status) || self->loop.has_failed_whole) {
+        status = ft_save_before_ending(&self->loop, status, error);
     }
-    FT_TRY(ft_job_open(job, config, group, log, error));
-    FT_TRY(set_up(loop, job, error));
-    return work(loop, out, error);
+    if (ft_is_stop(status)) {
+        FT_INFO(self->job.log, "The run was %s", error->message);
+    }
+    return status;
+}
+
+static ft_status run(rank_state *self, ft_group *group, FILE *out, const ft_log *log,
+                     ft_error *error) {
+    ft_config *config = &self->config;
+    const bool writes = ft_group_seat(group).rank == 0;
+    FT_TRY(ft_agree_on_settings(config, group, error));
+    if (writes) {
+        FT_TRY(ft_claim_output_folder(config, &self->lock, log, error));
+    }
+    if (writes && config->do_train && config->gradients_file != NULL) {
+        FT_TRY(check_gradients_file(config->gradients_file, error));
+    }
+    FT_TRY(ft_job_open(&self->job, config, group, log, error));
+    if (config->do_train) {
+        FT_TRY(ft_resume_find(&self->resume, &self->job, config, error));
+    }
+    FT_TRY(set_up(&self->loop, &self->job, error));
+    bool is_done = false;
+    if (config->do_train) {
+        FT_TRY(ft_resume_check(&self->resume, &self->loop, &is_done, error));
+    }
+    if (is_done) {
+        return writes ? ft_repeat_results(config, out, error) : FT_OK;
+    }
+    FT_TRY(ft_engine_start(&self->engine, error));
+    announce(&self->loop);
+    FT_TRY(ft_resume_restore(&self->resume, &self->loop, error));
+    return work_until_stopped(self, out, error);
 }
 
 static ft_status run_rank(const ft_config *config, ft_group *group, FILE *out, const ft_log *log,
                           ft_error *error) {
-    ft_job job = {0};
-    ft_engine engine = {0};
-    ft_loop loop = {.engine = &engine};
-    const ft_status status =
-        ft_group_end(group, run(&loop, &job, config, group, out, log, error), error);
-    ft_loop_free(&loop);
-    ft_engine_close(&engine);
-    ft_job_close(&job);
+    rank_state self = {.config = *config, .loop = {.engine = &self.engine}};
+    const ft_status status = ft_group_end(group, run(&self, group, out, log, error), error);
+    ft_loop_free(&self.loop);
+    ft_output_lock_release(&self.lock);
+    ft_release_stop_signals();
+    ft_engine_close(&self.engine);
+    ft_job_close(&self.job);
+    ft_resume_free(&self.resume);
     return status;
 }
 

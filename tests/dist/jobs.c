@@ -50,6 +50,7 @@ job start_training(const char *name, const char *variables, const char *format, 
     vsnprintf(settings, sizeof settings, format, arguments);
     va_end(arguments);
     return start_job("%s " PROGRAM " train --logging-steps 1 --overwrite-output-dir "
+                     "--resume-from-checkpoint false "
                      "--output-dir '%s' --gradients-file '%s' %s",
                      variables, scratch_path(name).text,
                      run_file(name, "gradients.safetensors").text, settings);

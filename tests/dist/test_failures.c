@@ -12,8 +12,8 @@
 #define SCRIPTED "'" FT_BINARY_DIR "/tests/bin/scripted_rank' "
 #define QUICK_TO_STALL "--nproc-per-node 2 --ddp-timeout 2 " UNHURRIED_START
 
-static job start_endless(const char *settings) {
-    job self = start_training("endless", "", CPU_JOB ENDLESS "%s", settings);
+static job start_endless(const char *name, const char *settings) {
+    job self = start_training(name, "", CPU_JOB ENDLESS "%s", settings);
     await_text(&self, UNDER_WAY);
     return self;
 }
@@ -27,7 +27,7 @@ static void expect_blame(job *self, int rank, pid_t pid, const char *text) {
 
 static void a_killed_rank_is_named(void) {
     for (int rank = 0; rank < 3; rank += 2) {
-        job launcher = start_endless("--nproc-per-node 3");
+        job launcher = start_endless("endless", "--nproc-per-node 3");
         const pid_t victim = worker_of(&launcher, rank);
         kill(victim, SIGKILL);
         expect_blame(&launcher, rank, victim, "has died of signal 9");
@@ -49,7 +49,7 @@ static void a_killed_launcher_takes_its_workers_and_ends_the_other_node(void) {
 }
 
 static void a_signal_to_the_launcher_ends_the_job_quietly(void) {
-    job launcher = start_endless("--nproc-per-node 2");
+    job launcher = start_endless("endless", "--nproc-per-node 2");
     kill(worker_of(&launcher, 1), SIGSTOP);
     kill(launcher.pid, SIGTERM);
     finish_job(&launcher);
@@ -77,7 +77,8 @@ static void a_missing_stopped_or_stuck_rank_ends_the_job(void) {
     job stopped[2];
     pid_t victims[2];
     for (int rank = 0; rank < 2; rank++) {
-        stopped[rank] = start_endless("--nproc-per-node 2 --rank-timeout 4");
+        stopped[rank] = start_endless(rank == 0 ? "stopped-0" : "stopped-1",
+                                      "--nproc-per-node 2 --rank-timeout 4");
         victims[rank] = worker_of(&stopped[rank], rank);
         kill(victims[rank], SIGSTOP);
     }
@@ -127,7 +128,7 @@ static job start_from_hub(mock_hub *hub, const char *settings) {
 }
 
 static void slow_work_and_a_suspended_job_are_not_stalls(void) {
-    job suspended = start_endless("--nproc-per-node 2 --ddp-timeout 2");
+    job suspended = start_endless("endless", "--nproc-per-node 2 --ddp-timeout 2");
     kill(-suspended.pid, SIGSTOP);
     static mock_hub hub = {.canned = "HTTP/1.1 429 Busy\r\nConnection: close\r\n"
                                      "Retry-After: 3\r\nContent-Length: 0\r\n\r\n",

@@ -54,6 +54,7 @@ const program_result *train_into(const char *name, const char *prefix, const cha
     va_end(arguments);
     const program_result *result = run_shell(
         "%s " PROGRAM " train %s --logging-steps 1 --overwrite-output-dir "
+        "--resume-from-checkpoint false "
         "--output-dir '%s' --gradients-file '%s'",
         prefix, settings, scratch_path(name).text, run_file(name, "gradients.safetensors").text);
     if (result->status != 0) {

@@ -73,7 +73,8 @@ static void bad_usage_gets_status_2(void) {
 static void a_model_is_not_overwritten_unasked(void) {
     train_into("kept", "", JOB "--max-steps 1");
     train_into("copy", "", JOB "--max-steps 1");
-    expect_refusal(run_shell(PROGRAM " train " JOB "--output-dir '%s'", scratch_path("kept").text),
+    expect_refusal(run_shell(PROGRAM " train " JOB "--max-steps 1 --seed 1 --output-dir '%s'",
+                             scratch_path("kept").text),
                    2, "--overwrite-output-dir");
     CU_ASSERT(same_weights("kept", "copy"));
 }

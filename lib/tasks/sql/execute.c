@@ -1,9 +1,11 @@
 #include "tasks/sql/execute.h"
+#include "base/signals.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <math.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -203,6 +205,19 @@ static _Noreturn void work(const ft_sql_options *options, const ft_sql_example *
 
 /* ---- In the caller's process ---------------------------------------------------------------- */
 
+/* Gives what waitpid does. A query may take a minute, which a stop signal does not wait for. */
+static pid_t await_child(pid_t child, int *ending) {
+    enum { POLL_MILLISECONDS = 2 };
+    pid_t ended = 0;
+    while ((ended = waitpid(child, ending, WNOHANG)) == 0) {
+        if (ft_stop_signal() != 0) {
+            kill(child, SIGKILL);
+        }
+        poll(NULL, 0, POLL_MILLISECONDS);
+    }
+    return ended;
+}
+
 /* Gets at least one example further. */
 static ft_status run_child(const ft_sql_options *options, const ft_sql_example *examples,
                            size_t count, ledger *shared, ft_error *error) {
@@ -216,7 +231,10 @@ static ft_status run_child(const ft_sql_options *options, const ft_sql_example *
     }
     int ending = 0;
     /* A program that ignores SIGCHLD is not told why its child has ended. */
-    const bool told = TEMP_FAILURE_RETRY(waitpid(child, &ending, 0)) == child;
+    const bool told = await_child(child, &ending) == child;
+    if (ft_stop_signal() != 0) {
+        return ft_stopped(error);
+    }
     if (shared->status != FT_OK) {
         *error = shared->error;
     } else if (shared->next < count) {

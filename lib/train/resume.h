@@ -1,0 +1,25 @@
+/* Starting a run's training, anew or from a checkpoint. All ranks make these calls in this order;
+ * nothing in the output folder changes before the last. */
+#ifndef FT_TRAIN_RESUME_H
+#define FT_TRAIN_RESUME_H
+
+#include "train/loop.h"
+#include "train/resume_choice.h"
+
+/* With the job open and the folder locked: finds the checkpoint, and sets global_batch_size to its
+ * in the job's `config`. */
+ft_status ft_resume_find(ft_resume *resume, const ft_job *job, ft_config *config, ft_error *error);
+
+/* With the loop prepared and the weights open: refuses a checkpoint that is another run's, and says
+ * what has changed. Sets *is_done if this very run has been finished before. */
+ft_status ft_resume_check(const ft_resume *resume, ft_loop *loop, bool *is_done, ft_error *error);
+
+/* With the engine started: loads the checkpoint. */
+ft_status ft_resume_restore(const ft_resume *resume, ft_loop *loop, ft_error *error);
+
+/* On rank 0 alone: checks the disk, and clears away what is in the run's way. */
+ft_status ft_resume_make_room(const ft_resume *resume, const ft_loop *loop, ft_error *error);
+
+void ft_resume_free(ft_resume *resume);
+
+#endif
