@@ -2,7 +2,7 @@
 
 It runs under transformers 4 as well as 5:
 
-    python saved_folders.py [write] [describe] ROOT
+    python saved_folders.py write|describe ROOT
 """
 
 import json
@@ -143,6 +143,4 @@ def describe(root: Path) -> None:
 
 
 if __name__ == "__main__":
-    *actions, where = sys.argv[1:]
-    for action in actions:
-        {"write": write, "describe": describe}[action](Path(where))
+    {"write": write, "describe": describe}[sys.argv[1]](Path(sys.argv[2]))

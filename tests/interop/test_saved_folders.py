@@ -12,18 +12,20 @@ import torch
 import trainers
 
 
-def run_installed(root, *actions):
-    for action in actions:
-        getattr(saved_folders, action)(root)
-    return trainers.read_json(root.with_suffix(".json"))
+def in_installed(action, root):
+    getattr(saved_folders, action)(root)
 
 
-def run_version_4(root, *actions):
+def in_version_4(action, root):
     packages = os.environ.get("FT_TRANSFORMERS_4")
     if not packages:
         pytest.skip("FT_TRANSFORMERS_4 is not set")
-    command = [sys.executable, saved_folders.__file__, *actions, str(root)]
+    command = [sys.executable, saved_folders.__file__, action, str(root)]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": packages}, check=True)
+
+
+def described(run, root):
+    run("describe", root)
     return trainers.read_json(root.with_suffix(".json"))
 
 
@@ -37,14 +39,16 @@ def make_legacy(path):
     torch.save(torch.load(path), path, _use_new_zipfile_serialization=False)
 
 
-@pytest.mark.parametrize("run", [run_installed, run_version_4], ids=["installed", "version-4"])
+@pytest.mark.parametrize("run", [in_installed, in_version_4], ids=["installed", "version-4"])
 def test_folders_pass_both_ways(job, tmp_path, run):
     def between(name, output):
         return job | {"model_name_or_path": str(name), "output_dir": str(output)}
 
     job = checks.with_rows(job, saved_folders.ROWS) | {"save_strategy": "no"}
     sources, outputs = tmp_path / "sources", tmp_path / "outputs"
-    before = run(sources, "write", "describe")
+    run("write", sources)
+    # Version 4 treats spaces around added tokens otherwise, unless the folder is one of ours.
+    before = described(in_installed, sources)
     make_legacy(sources / "half" / "pytorch_model.bin")
     losses = {}
     for name, theirs in before.items():
@@ -56,7 +60,7 @@ def test_folders_pass_both_ways(job, tmp_path, run):
     adding = between(sources / "zip", outputs / "added") | {"added_tokens": ["<", "ő"]}
     losses["added"] = trainers.train_ours(adding).eval_loss
 
-    after = run(outputs, "describe")
+    after = described(run, outputs)
     assert {name: theirs["loss"] for name, theirs in after.items()} == pytest.approx(
         losses, rel=checks.ONE_LOSS
     )
