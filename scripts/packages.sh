@@ -17,9 +17,10 @@ install_missing() {
     done
     ((${#missing[@]} > 0)) || return 0
 
+    local remedy="error: packages are missing; as root, run: apt-get install ${missing[*]}"
     if ((EUID != 0)); then
         if ! command -v sudo >/dev/null; then
-            echo "error: packages are missing; as root, run: apt-get install ${missing[*]}" >&2
+            echo "$remedy" >&2
             return 1
         fi
         as_root=(sudo)
@@ -27,6 +28,9 @@ install_missing() {
     echo "Installing ${missing[*]}${as_root[*]:+ (with sudo)}" >&2
     # One broken source should not stop packages that the others provide.
     "${as_root[@]}" apt-get update -qq >&2 || true
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    if ! "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null; then
+        echo "$remedy" >&2
+        return 1
+    fi
 }
