@@ -96,7 +96,7 @@ static ft_status read_line(const reader *from, int64_t offset, int64_t stride, i
     if (stride == 1) {
         return read_run(from, offset, count, values);
     }
-    float window[WINDOW];
+    float window[WINDOW] = {0};
     const int64_t most = stride == 0 ? count : (WINDOW - 1) / stride + 1;
     for (int64_t done = 0; done < count; done += most) {
         const int64_t part = ft_min(most, count - done);
@@ -129,7 +129,7 @@ static ft_status read_by_rows(const reader *from, int64_t first, int64_t count, 
 static ft_status read_by_columns(const reader *from, int64_t first_row, int64_t rows,
                                  float *values) {
     enum { TILE_ROWS = 1024, TILE_COLUMNS = 16 };
-    float tile[TILE_COLUMNS][TILE_ROWS + TILE_COLUMNS]; /* padded against cache conflicts */
+    float tile[TILE_COLUMNS][TILE_ROWS + TILE_COLUMNS] = {{0}}; /* padded against cache conflicts */
     const int64_t columns = from->tensor->shape.sizes[1], stride = from->tensor->strides[1];
     for (int64_t row = 0; row < rows; row += TILE_ROWS) {
         const int64_t height = ft_min(TILE_ROWS, rows - row);

@@ -215,9 +215,6 @@ static ft_status push_global(machine *state) {
     if (state->unpickler->is_known(name)) {
         return push_text(state, FT_PICKLED_GLOBAL, name);
     }
-    for (char *c = name; *c != '\0'; c++) { /* it is going to a terminal */
-        *c = (char)(*c >= ' ' && *c <= '~' ? *c : '?');
-    }
     return FT_FAIL(state->error, FT_BAD_INPUT,
                    "its pickle calls for %s, which is no part of a table of plain tensors, and "
                    "nothing was run; if you trust the file, save the model again with "

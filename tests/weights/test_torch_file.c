@@ -155,7 +155,7 @@ static void expect_table_refused(const char *pickle, size_t size, size_t copies,
 
 static void only_tables_of_tensors_are_accepted(void) {
     expect_table_refused(BYTES("cbuiltins\nprint\n)R"), 1, "calls for builtins.print");
-    expect_table_refused(BYTES("\x8c\2os\x8c\4\33[2J\x93"), 1, "calls for os.?[2J");
+    expect_table_refused(BYTES("\x8c\2os\x8c\6getcwd\x93"), 1, "calls for os.getcwd");
     expect_table_refused(BYTES("}U\5model}s"), 1, "not a table of tensors");
     expect_table_refused(BYTES("]q\0h\0a"), 1, "not a table of tensors"); /* contains itself */
     static const char *const broken[] = {"t",    "(",   "NN",  "h\1", "N(\x86",
