@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/text_file.h"
 #include "base/units.h"
 #include "text/buffer.h"
 
@@ -51,7 +52,7 @@ static ft_status run_script(const char *path, const char *script, sqlite3 **data
 static ft_status build_in_memory(const char *path, sqlite3 **database, ft_error *error) {
     char *script = NULL;
     size_t size = 0;
-    FT_TRY(ft_read_file(path, LARGEST_SCRIPT, &script, &size, error));
+    FT_TRY(ft_read_text(path, LARGEST_SCRIPT, &script, &size, error));
     const ft_status status =
         strlen(script) == size
             ? run_script(path, script, database, error)

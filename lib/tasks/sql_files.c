@@ -110,11 +110,27 @@ static bool pair_by_line_number(ft_sql_files *files) {
            predicted->last_number >= gold->lines[gold->count - 1].number;
 }
 
+/* Text copied from a web page or a chat has them. Exact match reads them as spaces; SQLite does
+ * not. */
+static void warn_of_no_break_space(const ft_query_file *file, const ft_log *log) {
+    for (size_t i = 0; i < file->count; i++) {
+        if (strstr(file->lines[i].text, "\u00a0") != NULL) {
+            FT_WARN(log,
+                    "%s, line %ld has a no-break space, which SQLite does not take for a space; "
+                    "outside quotes, replace each with a plain one",
+                    file->path, file->lines[i].number);
+            return;
+        }
+    }
+}
+
 ft_status ft_sql_files_open(ft_sql_files *files, const char *gold_path, const char *predicted_path,
                             const char *dataset_dir, const ft_log *log, ft_error *error) {
     *files = (ft_sql_files){.gold.path = gold_path, .predicted.path = predicted_path};
     FT_TRY(read_file(&files->gold, error));
     FT_TRY(read_file(&files->predicted, error));
+    warn_of_no_break_space(&files->gold, log);
+    warn_of_no_break_space(&files->predicted, log);
     const size_t count = files->gold.count, given = files->predicted.count;
     if (count == 0) {
         return FT_FAIL(error, FT_BAD_INPUT,

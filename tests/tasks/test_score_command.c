@@ -51,6 +51,8 @@ static void files_may_be_untidy(void) {
                         "\tzoo\r\n \r\n",
                         "\xef\xbb\xbf\t" NAMES ";\tzoo\r\r" OLD, "--json"),
                   RIGHT RIGHT);
+    EXPECT_CONTAINS(score(NAMES "\tzoo", "select\u00a0name from keeper", "")->err,
+                    "pred.sql, line 1 has a no-break space");
 }
 
 static void an_empty_prediction_keeps_its_place(void) {
