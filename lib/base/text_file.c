@@ -12,6 +12,8 @@
 #include "base/files.h"
 #include "base/numbers.h"
 
+enum { CONVERTED_BYTES = 2 * FT_TEXT_HEAD_BYTES };
+
 typedef struct ft_text_decoder {
     const char *path;
     gzFile source;
@@ -23,7 +25,8 @@ typedef struct ft_text_decoder {
     size_t left;
     ft_status status;
     ft_error failure;
-    char raw[FT_TEXT_HEAD_BYTES], converted[2 * FT_TEXT_HEAD_BYTES];
+    char *converted; /* [CONVERTED_BYTES], with an encoding */
+    char raw[FT_TEXT_HEAD_BYTES];
 } decoder;
 
 #define BYTES(literal) literal, sizeof(literal) - 1
@@ -114,7 +117,7 @@ static ft_status decode(decoder *self, size_t size, ft_error *error) {
     }
     const bool is_last = size < sizeof self->raw;
     char *input = self->raw, *output = self->converted;
-    size_t room = sizeof self->converted;
+    size_t room = CONVERTED_BYTES;
     const bool is_sound = iconv(self->converter, &input, &size, &output, &room) != (size_t)-1 ||
                           (errno == EINVAL && !is_last); /* a character goes on in the next piece */
     memmove(self->raw, input, size);
@@ -175,6 +178,8 @@ static ft_status read_head(decoder *self, ft_error *error) {
     const char *encoding = wide_encoding(self->raw, size);
     if (encoding == NULL) {
         FT_TRY(ft_check_text_start(self->path, self->raw, size, error));
+    } else if ((self->converted = malloc(CONVERTED_BYTES)) == NULL) {
+        return FT_OUT_OF_MEMORY(error);
     } else if ((intptr_t)(self->converter = iconv_open("UTF-8", encoding)) == -1) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "%s is %s, which this system cannot convert; save it as UTF-8", self->path,
@@ -190,12 +195,11 @@ static ft_status read_head(decoder *self, ft_error *error) {
 }
 
 ft_status ft_text_file_open(ft_text_file *file, const char *path, ft_error *error) {
-    decoder *self = malloc(sizeof *self);
+    decoder *self = calloc(1, sizeof *self);
     *file = (ft_text_file){.path = path, .decoder = self};
     if (self == NULL) {
         return FT_OUT_OF_MEMORY(error);
     }
-    memset(self, 0, offsetof(decoder, raw));
     self->path = path;
     self->line = 1;
     FT_TRY(open_source(self, error));
@@ -218,6 +222,7 @@ void ft_text_file_close(ft_text_file *file) {
         iconv_close(self->converter);
     }
     gzclose(self->source);
+    free(self->converted);
     free(self);
     *file = (ft_text_file){0};
 }

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-enum { FT_TEXT_HEAD_BYTES = 256 << 10 };
+enum { FT_TEXT_HEAD_BYTES = 64 << 10 };
 
 /* A stream of UTF-8 that the caller opens and closes needs only the first two members. */
 typedef struct {

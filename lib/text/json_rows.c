@@ -7,7 +7,9 @@
 #include "text/rows.h"
 #include "text/utf8.h"
 
-#define LAYOUT "JSON Lines has one whole {\"source\": \"...\", \"target\": \"...\"} on each line"
+#define LAYOUT                                                                                     \
+    "a JSON file must be one list, or have a whole {\"source\": ..., \"target\": ...} on each "    \
+    "line"
 #define TRANSLATION "translation"
 
 typedef struct {
@@ -125,7 +127,7 @@ static ft_status add_line(reader *self, const ft_lines *lines, ft_error *error) 
     if (status == FT_OK) {
         status = add_row(self, row, lines->number, error);
     } else if (status == FT_BAD_INPUT && self->rows == 0) {
-        ft_append(error->message, sizeof error->message, ". " LAYOUT);
+        ft_append(error->message, sizeof error->message, "; " LAYOUT);
     }
     json_object_put(row);
     return status;

@@ -69,12 +69,12 @@ static bool is_plainly_an_example(const ft_records *row, const ft_dataset_option
            !ft_is_given(options->context_column);
 }
 
-static ft_status take_header(table *self, bool is_certain, ft_error *error) {
+static ft_status take_header(table *self, ft_error *error) {
     const ft_header header = ft_record_as_header(&self->row);
     const ft_status status =
         ft_choose_columns(&header, self->sink->options, self->sink->log, self->columns, error);
     if (status != FT_OK) {
-        if (!is_certain) {
+        if (!ft_header_offers(&header, FT_SOURCE_CELL, self->sink->options)) {
             ft_append(error->message, sizeof error->message,
                       ". If the file has no header, give source_column and target_column as "
                       "numbers, from 1");
@@ -124,7 +124,7 @@ static ft_status choose_columns(table *self, bool by_number, bool has_header, ft
         return FT_OK;
     }
     if (has_header || !is_plainly_an_example(&self->row, options)) {
-        return take_header(self, has_header, error);
+        return take_header(self, error);
     }
     self->columns[FT_SOURCE_CELL] = 0;
     self->columns[FT_TARGET_CELL] = 1;
@@ -140,7 +140,7 @@ static ft_status skip_title(table *self, ft_error *error) {
     bool has_text = false;
     for (bool found = true; found && lines->number + 1 < self->first_line;) {
         FT_TRY(ft_lines_next(lines, &found, error));
-        has_text |= ft_utf8_run(lines->line.bytes, lines->line.size, true) < lines->line.size;
+        has_text |= strspn(lines->line.bytes, " \t,;") < lines->line.size;
     }
     if (has_text) {
         FT_WARN(self->sink->log, "%s: the table starts on line %ld; what is above it is skipped",
@@ -163,10 +163,12 @@ static ft_status check_width(table *self, ft_error *error) {
     }
     for (ft_role role = 0; role < FT_ROLE_COUNT; role++) {
         if (self->columns[role] != FT_NO_COLUMN && self->columns[role] >= row->count) {
-            return FT_FAIL(error, FT_BAD_INPUT,
-                           "%s, line %ld: the row ends before %s; complete or remove it, or put "
-                           "double quotes around a cell that holds a line break",
-                           path, row->line, label_of(self, role).text);
+            return FT_FAIL(
+                error, FT_BAD_INPUT,
+                "%s, line %ld: the row \"%.*s\" ends before %s; complete or remove it, or put "
+                "double quotes around a cell that holds a line break",
+                path, row->line, (int)ft_utf8_start(row->cells[0], strnlen(row->cells[0], 40)),
+                row->cells[0], label_of(self, role).text);
         }
     }
     if (row->count < self->width && !self->warned_of_short_row) {

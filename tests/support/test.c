@@ -72,13 +72,20 @@ bool expect_at(bool condition, const char *file, int line, const char *format, .
         vsnprintf(message, sizeof message, format, arguments);
         va_end(arguments);
     }
-    CU_assertImplementation(condition, (unsigned)line, message, file, "", CU_FALSE);
+    if (CU_is_test_running()) {
+        CU_assertImplementation(condition, (unsigned)line, message, file, "", CU_FALSE);
+    } else if (!condition) {
+        end_test_at(file, line, message);
+    }
     return condition;
 }
 
 void end_test_at(const char *file, int line, const char *message) {
-    CU_assertImplementation(CU_FALSE, (unsigned)line, message, file, "", CU_TRUE);
-    abort(); /* CUnit jumps out of the test, so this is reached only outside one */
+    if (CU_is_test_running()) { /* CUnit jumps out of it */
+        CU_assertImplementation(CU_FALSE, (unsigned)line, message, file, "", CU_TRUE);
+    }
+    fprintf(stderr, "%s:%d: %s\n", file, line, message);
+    abort();
 }
 
 void expect_contains_at(const char *text, const char *part, const char *file, int line) {

@@ -161,6 +161,81 @@ static void loaded_rows_have_the_ids_of_single_texts(void) {
     ft_tokenizer_close(tokenizer);
 }
 
+/* Chunks of rows finish in any order, but neither the ids nor the report may show it. */
+static void threads_change_neither_ids_nor_report(void) {
+    enum { ROWS = 30000 };
+    const ft_path path = scratch_path("threads.csv");
+    FILE *file = fopen(path.text, "w");
+    REQUIRE(file != NULL);
+    fputs("source,target\n", file);
+    for (uint64_t row = 0; row < ROWS; row++) {
+        fprintf(file, "%.*s,%s\n", 1 + (int)(ft_random(0, row) % 12), "a b ab 00 a=b",
+                row % 7000 == 6999 ? "a<\tb" : "b");
+    }
+    REQUIRE(fclose(file) == 0);
+    ft_tokenizer *tokenizer = open_tokenizer(listed_tokenizer("listed").text, NULL);
+    ft_dataset sets[2];
+    captured_log logs[2];
+    ft_error error;
+    for (int i = 0; i < 2; i++) {
+        const ft_dataset_options options = {path.text, .max_source_length = 5, .threads = 3 * i};
+        capture_log(&logs[i]);
+        REQUIRE_OK(ft_dataset_load(&options, tokenizer, &logs[i].log, &sets[i], &error), error);
+    }
+    REQUIRE(sets[1].rows == ROWS && sets[0].source.total == sets[1].source.total);
+    CU_ASSERT(memcmp(sets[0].source.ids, sets[1].source.ids,
+                     sets[0].source.total * sizeof(int32_t)) == 0);
+    CU_ASSERT_STRING_EQUAL(logs[0].text, logs[1].text);
+    EXPECT_CONTAINS(logs[1].text, "\"<\" (4 times, first on line 7001)");
+    EXPECT_CONTAINS(logs[1].text, "\"\\t\" (4 times, first on line 7001)");
+    ft_dataset_free(&sets[0]);
+    ft_dataset_free(&sets[1]);
+
+    REQUIRE((file = fopen(path.text, "a")) != NULL && fputs("a,b,c", file) > 0 &&
+            fclose(file) == 0);
+    CU_ASSERT(ft_dataset_load(&(ft_dataset_options){path.text, .threads = 3}, tokenizer, NULL, sets,
+                              &error) == FT_BAD_INPUT);
+    EXPECT_CONTAINS(error.message, "line 30002: 3 cells");
+    ft_tokenizer_close(tokenizer);
+}
+
+static void folded_white_space_is_reported_with_the_tokens_that_keep_it(void) {
+    const ft_path path = scratch_file("spaces.csv", "source,target\n\"a\n\tb\", a b</s>\n"
+                                                    "a,\"{a}\n\tb\"\na,a  b\n");
+    const ft_path folder = listed_tokenizer("listed");
+    static const char *const remedy[] = {"{", "}", "\t", "\n", "  ", NULL};
+    captured_log logs[2];
+    for (int i = 0; i < 2; i++) {
+        ft_tokenizer *tokenizer = open_tokenizer(folder.text, i == 0 ? NULL : remedy);
+        ft_dataset dataset;
+        ft_error error;
+        capture_log(&logs[i]);
+        REQUIRE_OK(ft_dataset_load(&(ft_dataset_options){.path = path.text}, tokenizer,
+                                   &logs[i].log, &dataset, &error),
+                   error);
+        ft_dataset_free(&dataset);
+        ft_tokenizer_close(tokenizer);
+    }
+    EXPECT_CONTAINS(logs[0].text, "\"added_tokens\": [\"{\", \"}\"]");
+    EXPECT_CONTAINS(logs[0].text, "does not give 2 targets back as written, first on line 4");
+    EXPECT_CONTAINS(logs[0].text, "\"added_tokens\": [\"\\t\", \"\\n\", \"  \"]");
+    EXPECT(strstr(logs[1].text, "warning") == NULL, "%s", logs[1].text);
+}
+
+static void a_nul_does_not_end_the_text_that_is_kept(void) {
+    const ft_path path =
+        scratch_file("nul.jsonl", "{\"source\": \"a\\u0000b\", \"target\": \"c\"}");
+    ft_tokenizer *tokenizer = open_tokenizer(NULL, NULL);
+    ft_dataset dataset;
+    ft_error error;
+    REQUIRE_OK(ft_dataset_load(&(ft_dataset_options){path.text, .keeps_text = true}, tokenizer,
+                               NULL, &dataset, &error),
+               error);
+    CU_ASSERT(dataset.text_size == 5 && memcmp(dataset.text, "ab\0c", 5) == 0);
+    ft_dataset_free(&dataset);
+    ft_tokenizer_close(tokenizer);
+}
+
 static void a_failed_load_leaves_nothing(void) {
     const ft_path paths[] = {scratch_file("half.jsonl", ROW "\n{"), scratch_path("absent.jsonl")};
     ft_tokenizer *tokenizer = open_tokenizer(NULL, NULL);
@@ -219,4 +294,7 @@ TEST_MAIN(TEST(a_reader_s_rows_are_named_by_number), TEST(files_as_editors_save_
           TEST(faults_are_named_with_their_line), TEST(options_choose_columns_prefix_and_rows),
           TEST(loading_counts_lengths_cuts_and_lost_characters),
           TEST(loaded_rows_have_the_ids_of_single_texts), TEST(a_failed_load_leaves_nothing),
+          TEST(threads_change_neither_ids_nor_report),
+          TEST(folded_white_space_is_reported_with_the_tokens_that_keep_it),
+          TEST(a_nul_does_not_end_the_text_that_is_kept),
           TEST(synthetic_rows_depend_only_on_the_seed))

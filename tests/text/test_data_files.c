@@ -1,0 +1,190 @@
+/* Each format as people write it: the rows that it gives, and what is said about it. */
+#include <string.h>
+
+#include "base/text.h"
+#include "support/test.h"
+#include "text/records.h"
+#include "text/rows.h"
+
+#define SENTENCE "one two three four five"
+
+enum { TRANSCRIPT_BYTES = 512 };
+
+typedef struct {
+    const char *name, *text;
+    const char *rows; /* each as "line:source>target;", or NULL for a refusal */
+    const char *said; /* part of the log or the refusal; NULL if there must be no warning */
+    ft_dataset_options options;
+} file_case;
+
+static ft_status transcribe(void *context, const ft_row *row, bool *done, ft_error *error) {
+    (void)done, (void)error;
+    ft_append(context, TRANSCRIPT_BYTES, "%ld:%s>%s;", row->line, row->source.text,
+              row->target.text);
+    return FT_OK;
+}
+
+/* A NULL text stands for a file that is there already. */
+static void expect_case(file_case file) {
+    const ft_path path =
+        file.text != NULL ? scratch_file(file.name, file.text) : scratch_path(file.name);
+    file.options.path = path.text;
+    char rows[TRANSCRIPT_BYTES] = "";
+    captured_log log;
+    capture_log(&log);
+    ft_error error = {""};
+    const ft_status status = ft_read_rows(&file.options, &log.log, transcribe, rows, &error);
+    if (file.rows == NULL) {
+        EXPECT(status == FT_BAD_INPUT, "no refusal with %s, but %s", file.said, rows);
+        EXPECT_CONTAINS(error.message, scratch_path("").text);
+        EXPECT_CONTAINS(error.message, file.said);
+        return;
+    }
+    EXPECT(status == FT_OK && strcmp(rows, file.rows) == 0, "read %s, not %s. %s", rows, file.rows,
+           error.message);
+    if (file.said != NULL) {
+        EXPECT_CONTAINS(log.text, file.said);
+    } else {
+        EXPECT(strstr(log.text, "warning") == NULL, "%s: %s", file.rows, log.text);
+    }
+}
+
+#define READS(name, text, rows, said, ...)                                                         \
+    expect_case((file_case){name, text, rows, said, {.path = NULL, __VA_ARGS__}})
+#define REFUSES(name, text, said, ...) READS(name, text, NULL, said, __VA_ARGS__)
+
+static void tables_as_spreadsheets_save_them(void) {
+    READS("t.csv", "\ufeffSource,TARGET\r\n\"a,\"\"\r\nb\",c\"d\r\n", "2:a,\"\r\nb>c\"d;", NULL);
+    READS("t.CSV", "id;Target Text;source-text ;\r1;b,c;a;\r\r;;;\r", "2:a>b,c;", NULL);
+    READS("t.csv", "source\ttarget\na,b\tc;d", "2:a,b>c;d;", NULL);
+    READS("t.txt", "source|target\na,b|c", "2:a,b>c;", NULL);
+    READS("t.csv", ",source,target\n0, a,b \n", "2: a>b ;", NULL);
+    READS("t.csv", "source, \"target\"\na, \"b, c\" \n", "2:a>b, c;", NULL);
+    READS("t.csv", "\n,\nsource,target\na,b", "4:a>b;", NULL);
+    READS("t.csv", "Export, May\n\nsource;target\na;b", "4:a>b;", "the table starts on line 3");
+    READS("t.csv", "sep=;\nen;de\na;b", "3:a>b;", "starts on line 2", .source_lang = "en",
+          .target_lang = "de");
+    READS("t.csv", "src,tgt\na,b\n\ufeffsrc,tgt\nc,d", "2:a>b;4:c>d;", "line 3: skipping this");
+    READS("t.csv", "src,tgt,notes\na,b", "2:a>b;", "line 2: 2 cells, but line 1 has 3");
+    READS("t.csv", "text\n\"a,b\"\nc;d", "2:a,b>;3:c;d>;", NULL, .target_is_optional = true);
+}
+
+static void a_cell_is_always_text(void) {
+    READS("t.csv", "src,tgt\n1.50,null\nNaN,NA\ntrue,None\n1e3,007",
+          "2:1.50>null;3:NaN>NA;4:true>None;5:1e3>007;", NULL);
+    READS("t.csv", "src,tgt\na,b\nc,\nd,\"\"", "2:a>b;3:c>;4:d>;",
+          "t.csv, line 3: column 2 (\"tgt\") is empty (2 rows in all)");
+    REFUSES("t.csv", "src,tgt\na,b\nc\n", "line 3: the row \"c\" ends before column 2 (\"tgt\")");
+}
+
+static void what_would_shift_a_table_is_refused(void) {
+    REFUSES("t.csv", "src,tgt,\na,b,\nyes, sir,c,", "line 3: 3 cells, but line 1 has 2");
+    REFUSES("t.csv", "src,tgt\na,\"b\nc,d\n",
+            "line 2: the quote that starts column 2 is not closed");
+    REFUSES("t.csv", "src,tgt,src\na,b,c", "columns 1 and 3 are both called \"src\"");
+    REFUSES("t.csv", "src,tgt\na,b\ncaf\xe9,c", "line 3: byte 4 (0xe9) is not valid UTF-8");
+    REFUSES("t.csv", "Title\nen;de\na;b", "line 2: the row has no \"source\"");
+    REFUSES("t.csv", "src,tgt\na,b", "no \"sql\"; set target_column", .target_column = "sql");
+    REFUSES("t.csv", "PK\3\4", "a spreadsheet; export its rows");
+    REFUSES("t.json", "version https://git-lfs.github.com/spec/v1", "git lfs pull");
+}
+
+static void quotes_in_tsv_are_never_dropped_unnoticed(void) {
+    static const char speech[] = "src\ttgt\n\"Hi\" he said\tb\n";
+    REFUSES("t.tsv", speech, "line 2: column 1 starts with a quote, but text follows");
+    READS("t.tsv", speech, "2:\"Hi\" he said>b;", NULL, .quotes_are_text = true);
+    READS("t.tsv", "src\ttgt\na\t\"b\nc\td\"\n", "2:a>b\nc\td;", "one row of lines 2 to 3");
+}
+
+static void a_table_may_have_no_header(void) {
+#define NUMBERS .source_column = "2", .target_column = "1"
+    READS("t.tsv", SENTENCE "\tb, c\tx\nd\te\ty", "1:" SENTENCE ">b, c;2:d>e;", "has no header");
+    READS("t.csv", SENTENCE ", six;b\nd;e", "1:" SENTENCE ", six>b;2:d>e;", "has no header");
+    REFUSES("t.tsv", "cat\tKatze\ndog\tHund", "give source_column and target_column as numbers");
+    REFUSES("t.tsv", "1\t" SENTENCE "\tb", "as numbers");
+    REFUSES("t.txt", SENTENCE ", six\nseven, eight", "has no \"source\"");
+    READS("t.tsv", "cat\tKatze\ndog\tHund", "1:Katze>cat;2:Hund>dog;", "line 1 is an example",
+          NUMBERS);
+    READS("t.csv", "input,output\na,b", "2:b>a;", NULL, NUMBERS);
+    READS("t.csv", ",0,1,2\n0,a,b,c", "2:c>b;", NULL, NUMBERS);
+    READS("t.csv", "0,1\na,b", "2:a>b;", NULL, .source_column = "0", .target_column = "1");
+    READS("t.txt", "a, b\nc", "1:a, b>;2:c>;", NULL, .source_column = "1",
+          .target_is_optional = true);
+}
+
+static void json_in_each_layout(void) {
+#define ROW "{\"source\": \"}\\\"\", \"target\": \"b\"}"
+#define PAIR "{\"id\": 1, \"translation\": {\"de\": \"Hund\", \"en\": \"dog\"}}"
+    READS("t.jsonl", " [" ROW ",\n" ROW "\n]\n", "1:}\">b;2:}\">b;", NULL);
+    READS("piped", "\n" ROW, "2:}\">b;", NULL);
+    REFUSES("t.json", "[" ROW ", {\"source\": \"a\"}]",
+            "line 1 (row 2): the row has no \"target\"");
+    REFUSES("t.json", "[" ROW "]\n[" ROW "]", "line 2: expected nothing after the list");
+    REFUSES("t.json", "[{\"source\":\n\"\xed\xa0\x80\"}]", "line 2: the byte 0xed is not valid");
+    READS("t.json", PAIR, "1:dog>Hund;", NULL, .source_lang = "en_XX", .target_lang = "de");
+    READS("t.json", "[" PAIR "]", "1:Hund>dog;", NULL, .target_lang = "en");
+    REFUSES("t.json", PAIR, "set source_lang to one of its languages: \"de\", \"en\"");
+    REFUSES("t.json", PAIR, "no \"fr\"; set target_lang", .source_lang = "en", .target_lang = "fr");
+    REFUSES("t.json", PAIR "\n" ROW, "line 2: the row has no \"translation\"", .source_lang = "en");
+    READS("t.json", ROW, "1:}\">b;", "source_lang has no effect", .source_lang = "en");
+}
+
+static void a_context_is_joined_or_missed_aloud(void) {
+#define ASKED(answers)                                                                             \
+    "{\"question\": \" Q\", \"context\": \"C\", \"answers\": {\"text\": " answers "}}\n"
+    READS("t.json", ASKED("[\"a\", \"b\"]") ASKED("[]"),
+          "1:question: Q context: C>a;2:question: Q context: C>;", NULL,
+          .context_column = "context");
+    READS("t.csv", "question,context,answer\nQ,C,a", "2:Q>a;", "does not see \"context\"");
+    REFUSES("t.csv", "question,answer\nQ,a", "no \"text\"; set context_column",
+            .context_column = "text");
+}
+
+static void pairs_keep_their_lines_together(void) {
+    scratch_file("p.target", "\ufeffA\r\n\r\nB\r\n\r\n\r\n");
+    READS("p.source", "a\n\nb\rc", "1:a>A;3:b\rc>B;", NULL);
+    READS("p.target", NULL, "1:a>A;3:b\rc>B;", NULL);
+    READS("p.source", "a\rx\rb\r", "1:a>A;2:x>;3:b>B;",
+          "line 2: the target is empty (1 row in all)");
+    REFUSES("p.source", "a\n", "p.source ends after line 1, but");
+    REFUSES("p.source", "a\n\nb\n\n\nc", "p.target ends after line 5, but");
+    REFUSES("lone.source", "a\n", "lone.target: No such file");
+    READS("lone.source", NULL, "1:a>;", NULL, .target_is_optional = true);
+}
+
+static void write_repeated(const char *name, const char *start, const char *piece, size_t count) {
+    static char block[1 << 16];
+    const size_t size = strlen(piece);
+    for (size_t i = 0; i < sizeof block; i++) {
+        block[i] = piece[i % size];
+    }
+    FILE *file = fopen(scratch_path(name).text, "wb");
+    REQUIRE(file != NULL);
+    fputs(start, file);
+    for (size_t written = 0; written < count * size; written += sizeof block) {
+        fwrite(block, 1, sizeof block, file);
+    }
+    REQUIRE(fclose(file) == 0);
+}
+
+static void each_limit_is_stated_in_its_refusal(void) {
+    write_repeated("long.csv", "src,tgt\n", "a", FT_MAX_ROW_BYTES + 1);
+    REFUSES("long.csv", NULL, "line 2: longer than the limit of 64.0 MiB");
+    write_repeated("long.csv", "src,tgt\n\"",
+                   "a long line, of thirty-two bytes"
+                   "a long line, of thirty-two byte\n",
+                   FT_MAX_ROW_BYTES / 64 + 1);
+    REFUSES("long.csv", NULL, "line 2: the quote that starts column 1 is not closed within");
+    write_repeated("long.csv", "src,tgt\n", ",", FT_MAX_COLUMNS);
+    REFUSES("long.csv", NULL, "line 2: more than the limit of 65536 columns");
+    write_repeated("long.json", "[{\"source\": \"", "a", FT_MAX_ROW_BYTES + 1);
+    REFUSES("long.json", NULL, "line 1: this object is over the limit of 64.0 MiB");
+    write_repeated("long.json", "{\"source\": ", "[", 129);
+    REFUSES("long.json", NULL, "the limit is 128 levels");
+}
+
+TEST_MAIN(TEST(tables_as_spreadsheets_save_them), TEST(a_cell_is_always_text),
+          TEST(what_would_shift_a_table_is_refused),
+          TEST(quotes_in_tsv_are_never_dropped_unnoticed), TEST(a_table_may_have_no_header),
+          TEST(json_in_each_layout), TEST(a_context_is_joined_or_missed_aloud),
+          TEST(pairs_keep_their_lines_together), TEST(each_limit_is_stated_in_its_refusal))
