@@ -92,7 +92,8 @@ static ft_status read_file(const char *path, ft_row_sink *sink, ft_error *error)
         ft_text_file_close(&file);
         return status;
     }
-    if (find_extension(path, ".csv") != NULL) {
+    const bool starts_as_json = file.head_size >= 2 && memcmp(file.head, "{\"", 2) == 0;
+    if (find_extension(path, ".csv") != NULL && !starts_as_json) { /* CSV would quote that cell */
         return ft_read_table(file, ',', sink, error);
     }
     if (find_extension(path, ".tsv") != NULL) {

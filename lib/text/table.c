@@ -135,16 +135,16 @@ static ft_status choose_columns(table *self, bool by_number, bool has_header, ft
     return FT_OK;
 }
 
-static ft_status skip_title(table *self, ft_error *error) {
+static ft_status skip_title(table *self, long first_line, ft_error *error) {
     ft_lines *lines = &self->row.lines;
     bool has_text = false;
-    for (bool found = true; found && lines->number + 1 < self->first_line;) {
+    for (bool found = true; found && lines->number + 1 < first_line;) {
         FT_TRY(ft_lines_next(lines, &found, error));
         has_text |= strspn(lines->line.bytes, " \t,;") < lines->line.size;
     }
     if (has_text) {
         FT_WARN(self->sink->log, "%s: the table starts on line %ld; what is above it is skipped",
-                lines->file.path, self->first_line);
+                lines->file.path, first_line);
     }
     return FT_OK;
 }
@@ -231,9 +231,10 @@ static ft_status read_table(table *self, char separator, ft_error *error) {
     FT_TRY(ft_find_table_layout(&self->row.lines.file, separator, by_number ? &unnamed : options,
                                 &layout, error));
     self->row.dialect = layout.dialect;
-    self->first_line = layout.first_line;
-    FT_TRY(skip_title(self, error));
+    /* Where no header is expected, nothing can be told to be a title. */
+    FT_TRY(skip_title(self, by_number && !layout.has_header ? 1 : layout.first_line, error));
     FT_TRY(ft_records_next(&self->row, error));
+    self->first_line = self->row.line;
     if (self->row.count == 0) {
         return FT_OK;
     }

@@ -105,6 +105,7 @@ static void a_table_may_have_no_header(void) {
     REFUSES("t.txt", SENTENCE ", six\nseven, eight", "has no \"source\"");
     READS("t.tsv", "cat\tKatze\ndog\tHund", "1:Katze>cat;2:Hund>dog;", "line 1 is an example",
           NUMBERS);
+    READS("t.csv", ",a\nb,c", "1:a>;2:c>b;", "line 1: column 1 is empty", NUMBERS);
     READS("t.csv", "input,output\na,b", "2:b>a;", NULL, NUMBERS);
     READS("t.csv", ",0,1,2\n0,a,b,c", "2:c>b;", NULL, NUMBERS);
     READS("t.csv", "0,1\na,b", "2:a>b;", NULL, .source_column = "0", .target_column = "1");
@@ -116,6 +117,7 @@ static void json_in_each_layout(void) {
 #define ROW "{\"source\": \"}\\\"\", \"target\": \"b\"}"
 #define PAIR "{\"id\": 1, \"translation\": {\"de\": \"Hund\", \"en\": \"dog\"}}"
     READS("t.jsonl", " [" ROW ",\n" ROW "\n]\n", "1:}\">b;2:}\">b;", NULL);
+    READS("misnamed.csv", ROW, "1:}\">b;", NULL);
     READS("piped", "\n" ROW, "2:}\">b;", NULL);
     REFUSES("t.json", "[" ROW ", {\"source\": \"a\"}]",
             "line 1 (row 2): the row has no \"target\"");
