@@ -28,4 +28,11 @@ static inline float *row_of(const ft_matrix *matrix, int64_t row) {
     return (float *)matrix->data + row * matrix->stride;
 }
 
+/* Rows [first, first + count) of a matrix, or those columns. */
+static inline ft_matrix slice(ft_matrix matrix, bool columns, int64_t first, int64_t count) {
+    matrix.data = columns ? row_of(&matrix, 0) + first : row_of(&matrix, first);
+    *(columns ? &matrix.columns : &matrix.rows) = count;
+    return matrix;
+}
+
 #endif

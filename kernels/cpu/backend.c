@@ -10,6 +10,7 @@
 #include "collectives.h"
 #include "matmul.h"
 #include "memory.h"
+#include "panel_matmul.h"
 #include "scratch.h"
 #include "system.h"
 
@@ -18,6 +19,7 @@ struct ft_device {
     size_t scratch_bytes;
     const ft_cpu_kernels *kernels;
     ft_blas *blas;
+    float *panels;               /* NULL where panel_matmul would not gain */
     ft_collectives *collectives; /* NULL unless connected */
     bool products_are_warm;
     char failure[256]; /* empty until there is one */
@@ -34,6 +36,7 @@ static void close_device(ft_device *device) {
         ft_collectives_stop(device->collectives);
         ft_pool_stop(device->cpu.pool);
         ft_blas_unload(device->blas);
+        free(device->panels);
         free(device);
     }
 }
@@ -51,6 +54,18 @@ static bool has_room_for_buffers(int32_t threads, char *message, size_t message_
     return false;
 }
 
+static bool take_panels(ft_device *device, char *message, size_t message_size) {
+    const ft_cpu *cpu = &device->cpu;
+    if (!ft_blas_has_small_kernels(device->blas) || cpu->threads > FT_BLAS_MAX_CALLERS) {
+        return true;
+    }
+    device->panels = ft_cpu_allocate(cpu->pool, (size_t)cpu->threads * FT_PANEL_THREAD_BYTES);
+    if (device->panels == NULL) {
+        snprintf(message, message_size, "out of host memory");
+    }
+    return device->panels != NULL;
+}
+
 static bool start_device(ft_device *device, int32_t threads, char *message, size_t message_size) {
     device->cpu = (ft_cpu){.pool = ft_pool_start(threads), .threads = threads};
     if (device->cpu.pool == NULL) {
@@ -59,9 +74,18 @@ static bool start_device(ft_device *device, int32_t threads, char *message, size
         return false;
     }
     if (has_room_for_buffers(threads, message, message_size)) {
-        device->blas = ft_blas_load(message, message_size);
+        device->blas = ft_blas_load(device->kernels, message, message_size);
     }
-    return device->blas != NULL;
+    return device->blas != NULL && take_panels(device, message, message_size);
+}
+
+/* An inherited OPENBLAS_CORETYPE can halve the speed, so it is shown. */
+static void name_device(const ft_cpu_kernels *kernels, ft_device_info *info) {
+    const char *core = ft_blas_imposed_core(kernels);
+    const int32_t threads = info->traits.threads;
+    snprintf(info->name, sizeof info->name, "%d CPU thread%s (%s%s%.20s)", threads,
+             threads == 1 ? "" : "s", kernels->name,
+             core != NULL ? "; products held to OPENBLAS_CORETYPE=" : "", core != NULL ? core : "");
 }
 
 static ft_open_result open_device(const ft_device_options *options, ft_device **device,
@@ -78,15 +102,14 @@ static ft_open_result open_device(const ft_device_options *options, ft_device **
         snprintf(message, message_size, "out of host memory");
         return FT_DEVICE_UNUSABLE;
     }
+    (*device)->kernels = kernels;
     if (!start_device(*device, traits.threads, message, message_size)) {
         close_device(*device);
         *device = NULL;
         return FT_DEVICE_UNUSABLE;
     }
-    (*device)->kernels = kernels;
     info->traits = traits;
-    snprintf(info->name, sizeof info->name, "%d CPU thread%s (%s)", traits.threads,
-             traits.threads == 1 ? "" : "s", kernels->name);
+    name_device(kernels, info);
     return FT_DEVICE_OPEN;
 }
 
@@ -240,6 +263,8 @@ static void matmul(ft_device *device, const ft_matmul *op) {
     }
     if (op->transpose_b && op->a.rows <= FT_THIN_ROWS) {
         device->kernels->thin_matmul(&device->cpu, op);
+    } else if (!op->transpose_a && device->panels != NULL) {
+        ft_cpu_panel_matmul(&device->cpu, device->blas, device->panels, op);
     } else {
         ft_cpu_matmul(&device->cpu, device->blas, op);
     }

@@ -1,7 +1,8 @@
 /* OpenBLAS reads two settings as it loads, which is why it is loaded here rather than linked.
  *
  *  - It picks kernels by model number, and older releases take SSE3 ones on a processor that they
- *    do not know. OPENBLAS_CORETYPE names the ones that the processor's features allow.
+ *    do not know. OPENBLAS_CORETYPE names those of our own instruction set, unless it is set
+ *    already, as some systems do to keep off kernels that are faulty there.
  *  - Only its pthread build may be called from several threads: Debian's serial build has no lock
  *    on its table of buffers. OPENBLAS_NUM_THREADS keeps it from starting threads of its own. */
 #include "blas.h"
@@ -10,9 +11,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
-
-#include "kernels.h"
 
 #define REMEDY "install the package libopenblas0-pthread"
 
@@ -22,10 +22,13 @@ enum { ROW_MAJOR = 101, AS_STORED = 111, TRANSPOSED = 112, PTHREAD_BUILD = 1 };
 typedef void sgemm_function(int layout, int form_a, int form_b, int m, int n, int k, float alpha,
                             const float *a, int stride_a, const float *b, int stride_b, float beta,
                             float *c, int stride_c);
+typedef void copy_function(int layout, int form, int rows, int columns, float alpha,
+                           const float *from, int from_stride, float *to, int to_stride);
 
 struct ft_blas {
     void *library;
     sgemm_function *sgemm;
+    copy_function *copy;
 };
 
 /* Sets a variable, or unsets it for NULL. Returns the old value, which the caller frees. */
@@ -46,19 +49,25 @@ static void restore_variable(const char *name, char *old) {
 }
 
 /* NULL leaves the choice to OpenBLAS. */
-static const char *core_type(void) {
-    const char *users_choice = getenv("OPENBLAS_CORETYPE");
-    if (users_choice != NULL) {
-        return users_choice;
-    }
-    if (ft_cpu_has_avx512()) {
+static const char *matching_core(const ft_cpu_kernels *kernels) {
+    if (kernels->lanes == 16 && ft_cpu_has_avx512()) {
         return "SkylakeX";
     }
     return ft_cpu_has_avx2() ? "Haswell" : NULL;
 }
 
-static void *open_library(void) {
-    char *core = exchange_variable("OPENBLAS_CORETYPE", core_type());
+const char *ft_blas_imposed_core(const ft_cpu_kernels *kernels) {
+    const char *setting = getenv("OPENBLAS_CORETYPE");
+    const char *matching = matching_core(kernels);
+    const bool overrules = setting != NULL && *setting != '\0' &&
+                           (matching == NULL || strcasecmp(setting, matching) != 0);
+    return overrules ? setting : NULL;
+}
+
+static void *open_library(const ft_cpu_kernels *kernels) {
+    const char *imposed = ft_blas_imposed_core(kernels);
+    char *core =
+        exchange_variable("OPENBLAS_CORETYPE", imposed != NULL ? imposed : matching_core(kernels));
     char *threads = exchange_variable("OPENBLAS_NUM_THREADS", "1");
     /* A program copied to another machine may have to rely on the loader's search. */
     const char *path = access(FT_OPENBLAS, F_OK) == 0 ? FT_OPENBLAS : "libopenblas.so.0";
@@ -68,8 +77,9 @@ static void *open_library(void) {
     return library;
 }
 
-static bool bind_library(ft_blas *blas, char *message, size_t message_size) {
-    blas->library = open_library();
+static bool bind_library(ft_blas *blas, const ft_cpu_kernels *kernels, char *message,
+                         size_t message_size) {
+    blas->library = open_library(kernels);
     if (blas->library == NULL) {
         snprintf(message, message_size, "cannot load OpenBLAS (%s); " REMEDY, dlerror());
         return false;
@@ -77,7 +87,9 @@ static bool bind_library(ft_blas *blas, char *message, size_t message_size) {
     int (*build)(void) = (int (*)(void))dlsym(blas->library, "openblas_get_parallel");
     void (*set_threads)(int) = (void (*)(int))dlsym(blas->library, "openblas_set_num_threads");
     blas->sgemm = (sgemm_function *)dlsym(blas->library, "cblas_sgemm");
-    if (build == NULL || set_threads == NULL || blas->sgemm == NULL || build() != PTHREAD_BUILD) {
+    blas->copy = (copy_function *)dlsym(blas->library, "cblas_somatcopy");
+    if (build == NULL || set_threads == NULL || blas->sgemm == NULL || blas->copy == NULL ||
+        build() != PTHREAD_BUILD) {
         snprintf(message, message_size,
                  "%s is not the pthread build of OpenBLAS; " REMEDY " and build afresh",
                  FT_OPENBLAS);
@@ -87,11 +99,11 @@ static bool bind_library(ft_blas *blas, char *message, size_t message_size) {
     return true;
 }
 
-ft_blas *ft_blas_load(char *message, size_t message_size) {
+ft_blas *ft_blas_load(const ft_cpu_kernels *kernels, char *message, size_t message_size) {
     ft_blas *blas = calloc(1, sizeof *blas);
     if (blas == NULL) {
         snprintf(message, message_size, "out of host memory");
-    } else if (!bind_library(blas, message, message_size)) {
+    } else if (!bind_library(blas, kernels, message, message_size)) {
         ft_blas_unload(blas);
         return NULL;
     }
@@ -105,10 +117,23 @@ void ft_blas_unload(ft_blas *blas) {
     free(blas);
 }
 
+/* Older releases and some builds lack them, and then this symbol too. */
+bool ft_blas_has_small_kernels(const ft_blas *blas) {
+    const char *(*core)(void) =
+        (const char *(*)(void))dlsym(blas->library, "openblas_get_corename");
+    return core != NULL && strcasecmp(core(), "SkylakeX") == 0 &&
+           dlsym(blas->library, "sgemm_small_matrix_permit_SKYLAKEX") != NULL;
+}
+
 void ft_blas_multiply(const ft_blas *blas, const ft_matmul *op) {
     const int64_t depth = op->transpose_a ? op->a.rows : op->a.columns;
     blas->sgemm(ROW_MAJOR, op->transpose_a ? TRANSPOSED : AS_STORED,
                 op->transpose_b ? TRANSPOSED : AS_STORED, (int)op->c.rows, (int)op->c.columns,
                 (int)depth, op->alpha, op->a.data, (int)op->a.stride, op->b.data, (int)op->b.stride,
                 op->accumulate ? 1.0F : 0.0F, op->c.data, (int)op->c.stride);
+}
+
+void ft_blas_transpose(const ft_blas *blas, ft_matrix from, ft_matrix to) {
+    blas->copy(ROW_MAJOR, TRANSPOSED, (int)from.rows, (int)from.columns, 1, from.data,
+               (int)from.stride, to.data, (int)to.stride);
 }

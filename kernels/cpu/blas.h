@@ -1,23 +1,31 @@
-/* OpenBLAS, on the calling thread, with its kernels chosen by what the processor can do. */
+/* OpenBLAS, on the calling thread, with its kernels chosen to match our own. */
 #ifndef FT_KERNELS_CPU_BLAS_H
 #define FT_KERNELS_CPU_BLAS_H
 
-#include "backend.h"
+#include "kernels.h"
 
 enum {
     /* OpenBLAS lends each caller a buffer, from a table that may have as few as 50. */
     FT_BLAS_MAX_CALLERS = 48,
     /* The address space of one such buffer. Little of it is ever touched. */
     FT_BLAS_BUFFER_BYTES = 129 << 20,
+    /* The most that a product may have to go to a kernel for small matrices. */
+    FT_BLAS_SMALL_MULTIPLICATIONS = 100 * 100 * 100,
 };
 
 typedef struct ft_blas ft_blas;
 
 /* NULL, with a message, if the library cannot be loaded. */
-ft_blas *ft_blas_load(char *message, size_t message_size);
+ft_blas *ft_blas_load(const ft_cpu_kernels *kernels, char *message, size_t message_size);
 void ft_blas_unload(ft_blas *blas);
+
+/* OPENBLAS_CORETYPE, where it overrules the choice that `kernels` would make; otherwise NULL. */
+const char *ft_blas_imposed_core(const ft_cpu_kernels *kernels);
+
+bool ft_blas_has_small_kernels(const ft_blas *blas);
 
 /* Dimensions and strides are below 2^31. */
 void ft_blas_multiply(const ft_blas *blas, const ft_matmul *op);
+void ft_blas_transpose(const ft_blas *blas, ft_matrix from, ft_matrix to);
 
 #endif

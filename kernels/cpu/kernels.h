@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
+    int32_t lanes;
     void (*embed)(const ft_cpu *cpu, const ft_embed *op);
     void (*embed_backward)(const ft_cpu *cpu, const ft_embed *op);
     void (*norm)(const ft_cpu *cpu, const ft_norm *op);

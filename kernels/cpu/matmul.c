@@ -24,13 +24,6 @@ static int64_t callers(const ft_cpu *cpu) {
     return smaller(cpu->threads, FT_BLAS_MAX_CALLERS);
 }
 
-/* Rows [first, first + count) of a matrix, or those columns. */
-static ft_matrix slice(ft_matrix matrix, bool columns, int64_t first, int64_t count) {
-    matrix.data = columns ? row_of(&matrix, 0) + first : row_of(&matrix, first);
-    *(columns ? &matrix.columns : &matrix.rows) = count;
-    return matrix;
-}
-
 static void multiply_block(void *context, int64_t index, int32_t thread) {
     (void)thread;
     const product *job = context;

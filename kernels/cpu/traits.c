@@ -1,5 +1,5 @@
 #include "backend.h"
-#include "blas.h"
+#include "panel_matmul.h"
 #include "scratch.h"
 #include "system.h"
 
@@ -36,8 +36,9 @@ ft_traits ft_cpu_traits(int32_t threads) {
         .threads = threads,
         .is_host = true,
         .logits_bytes = LOGITS_BYTES,
-        .runtime_bytes = LIBRARY_BYTES + (size_t)threads * THREAD_BYTES +
-                         (size_t)smaller(threads, FT_BLAS_MAX_CALLERS) * CALLER_BYTES,
+        .runtime_bytes =
+            LIBRARY_BYTES + (size_t)threads * THREAD_BYTES +
+            (size_t)smaller(threads, FT_BLAS_MAX_CALLERS) * (CALLER_BYTES + FT_PANEL_THREAD_BYTES),
         .collective_bytes = COLLECTIVE_BYTES,
         .half_speed_rows = HALF_SPEED_ROWS,
         .round_rows = round_rows,

@@ -115,6 +115,19 @@ static void loading_openblas_leaves_no_trace(void) {
     close_fixture(&f);
 }
 
+/* The library is loaded already, so the variable changes only the name. */
+static void an_imposed_core_type_is_named(void) {
+    ft_device *device = NULL;
+    ft_device_info info;
+    char message[512];
+    setenv("OPENBLAS_CORETYPE", "Prescott", 1);
+    REQUIRE(ft_cpu_backend()->open(&(ft_device_options){.threads = 1}, &device, &info, message,
+                                   sizeof message) == FT_DEVICE_OPEN);
+    unsetenv("OPENBLAS_CORETYPE");
+    EXPECT_CONTAINS(info.name, "OPENBLAS_CORETYPE=Prescott");
+    ft_cpu_backend()->close(device);
+}
+
 static void a_tight_address_space_is_refused(void) {
     if (skip_under_sanitizer()) {
         return;
@@ -130,4 +143,5 @@ static void a_tight_address_space_is_refused(void) {
 
 TEST_MAIN(TEST(loading_openblas_leaves_no_trace), TEST(products_take_no_memory_after_warm_up),
           TEST(blocks_are_resident), TEST(bf16_is_a_sticky_failure),
-          TEST(unknown_kernels_are_refused), TEST(a_tight_address_space_is_refused))
+          TEST(unknown_kernels_are_refused), TEST(an_imposed_core_type_is_named),
+          TEST(a_tight_address_space_is_refused))

@@ -25,6 +25,7 @@ static const matmul_case cases[] = {
     {"one column", 45, 1, 19, .alpha = 1, .transpose_a = true},
     {"outer product", 33, 17, 1, .alpha = 1, .transpose_a = true, .accumulate = true},
     {"long sums", 8, 24, 2051, .alpha = 1, .accumulate = true, .fp32_result = true},
+    {"long sums, b transposed", 49, 17, 530, .alpha = 1, .transpose_b = true},
     {"many rows", 515, 20, 24, .alpha = 1, .transpose_b = true},
     {"many columns", 7, 1100, 24, .alpha = 1.5F, .accumulate = true},
     {"aligned gaps", 64, 48, 32, .gap = 8, .alpha = 1, .transpose_b = true},

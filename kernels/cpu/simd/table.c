@@ -2,6 +2,7 @@
 
 const ft_cpu_kernels KERNEL(kernels) = {
     .name = INSTRUCTION_SET,
+    .lanes = LANES,
     .embed = KERNEL(embed),
     .embed_backward = KERNEL(embed_backward),
     .norm = KERNEL(norm),
