@@ -9,7 +9,8 @@ const command eval_command = {
     .summary = "measure a model on the validation data",
     .details =
         "Evaluates model_name_or_path on validation_file. The metrics go to standard output\n"
-        "and to eval_results.json in output_dir.\n",
+        "and to eval_results.json in output_dir, or in a new subfolder if that would replace\n"
+        "results unasked or put them beside another model.\n",
     .example = "ft-seq2seq eval configs/train.json --model-name-or-path runs/t5-small-sql",
     .run = run,
 };

@@ -68,10 +68,12 @@ void ft_resume_free(ft_resume *resume) {
 
 /* ---- Checking ------------------------------------------------------------------------------ */
 
-static ft_status check_finished(const ft_changes *changes, const ft_loop *loop, json_object *before,
-                                bool *is_done, ft_error *error) {
+static ft_status check_finished(const ft_changes *changes, const ft_loop *loop,
+                                json_object *progress, bool *is_done, ft_error *error) {
     const ft_job *job = loop->engine->job;
-    const bool is_longer = loop->total_steps > ft_run_integer(before, "max_steps");
+    const int64_t end = ft_run_integer(ft_progress_run(progress), "max_steps");
+    /* From an earlier checkpoint, going on would replace a model of which there is no copy. */
+    const bool is_longer = loop->total_steps > end && ft_progress_step(progress) == end;
     if (changes->worst >= FT_OTHER_INPUTS || (changes->worst > FT_UNCHANGED && !is_longer)) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "%s holds a finished run, which training would replace, and %s; choose "
@@ -125,7 +127,7 @@ ft_status ft_resume_check(const ft_resume *resume, ft_loop *loop, bool *is_done,
         const ft_changes changes =
             ft_compare_runs(before, loop->checkpoints.run, job->config, NULL);
         if (resume->is_finished && !resume->is_asked_for) {
-            FT_TRY(check_finished(&changes, loop, before, is_done, error));
+            FT_TRY(check_finished(&changes, loop, resume->progress, is_done, error));
         }
         FT_TRY(check_changes(resume, &changes, loop, error));
     }

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/signals.h"
 #include "base/text.h"
 #include "tasks/zoo.h"
 
@@ -159,6 +160,18 @@ static void slow_predictions_are_stopped(void) {
     signal(SIGCHLD, SIG_DFL);
 }
 
+static void a_stop_signal_does_not_wait_for_a_query(void) {
+    const ft_path dataset = zoo_dataset();
+    const ft_sql_options options = {.dataset_dir = dataset.text, .seconds = 1e6};
+    const ft_sql_example example = {"zoo", "select 1", ENDLESS "select max(i) from n", false};
+    ft_sql_verdict verdict;
+    ft_error error;
+    ft_catch_stop_signals();
+    raise(SIGTERM);
+    CU_ASSERT(ft_sql_score(&options, &example, 1, &verdict, NULL, &error) == FT_STOPPED_BY_SIGTERM);
+    ft_release_stop_signals();
+}
+
 /* Runs in a child, and tells by its status whether every query was a hit. */
 static _Noreturn void score_brief_queries(const char *dataset_dir, double seconds) {
     enum { COUNT = 40 };
@@ -237,5 +250,6 @@ TEST_MAIN(TEST(rows_are_a_bag_unless_gold_orders_them), TEST(columns_may_come_in
           TEST(what_is_no_query_is_a_miss), TEST(predictions_can_only_read),
           TEST(a_write_ahead_database_gets_no_companions), TEST(slow_predictions_are_stopped),
           TEST(a_suspension_longer_than_the_limit_costs_no_query),
-          TEST(large_predictions_are_stopped), TEST(a_failing_gold_query_is_a_miss_and_a_warning),
+          TEST(a_stop_signal_does_not_wait_for_a_query), TEST(large_predictions_are_stopped),
+          TEST(a_failing_gold_query_is_a_miss_and_a_warning),
           TEST(every_database_of_a_test_suite_must_agree))
