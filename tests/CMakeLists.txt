@@ -29,6 +29,6 @@ function(ft_add_test name)
 endfunction()
 
 foreach(folder IN ITEMS base config text weights gpusim ops cpu model plan tasks
-                        train interface dist cuda simulated fuzz)
+                        train interface dist checkpoint cuda simulated fuzz)
   add_subdirectory(${folder})
 endforeach()

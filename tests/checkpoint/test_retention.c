@@ -1,0 +1,130 @@
+/* What a run saves, what it keeps, and what others may do to its folder. */
+#include <string.h>
+
+#include "checkpoint/runs.h"
+
+/* The loss falls, so calling a greater one better makes the first evaluation the best. */
+#define FIRST_IS_BEST EVALUATED "--eval-steps 2 --load-best-model-at-end --greater-is-better "
+
+static void each_strategy_saves_when_it_says(void) {
+    static const char *const cases[][3] = {
+        {"default", "--max-steps 2", "checkpoint-2 "},
+        {"no", "--save-strategy no", ""},
+        {"epoch", "--save-strategy epoch --max-steps 7", "checkpoint-3 checkpoint-6 checkpoint-7 "},
+        {"share", "--save-steps 0.5 --max-steps 8", "checkpoint-4 checkpoint-8 "},
+        {"best", FIRST_IS_BEST "--save-strategy best", "checkpoint-2 checkpoint-9 "},
+        {"limit", EVALUATED "--eval-steps 8 --save-steps 2 --save-total-limit 1", "checkpoint-9 "},
+        {"three", "--save-steps 1 --save-total-limit 3", "checkpoint-7 checkpoint-8 checkpoint-9 "},
+    };
+    for (size_t i = 0; i < FT_COUNT(cases); i++) {
+        run_to(0, cases[i][0], cases[i][1]);
+        expect_checkpoints(cases[i][0], cases[i][2]);
+    }
+    EXPECT_CONTAINS(run_to(2, "unjudged", "--save-strategy best")->err, "set eval_strategy");
+}
+
+static void save_only_model_leaves_a_model_and_no_more(void) {
+    run_to(0, "light", "--max-steps 2 --save-steps 1 --save-only-model");
+    CU_ASSERT(same_weights("light", "light/checkpoint-2"));
+    CU_ASSERT_FALSE(ft_is_file(run_file("light", "checkpoint-2/optimizer.safetensors").text));
+    copy_until("lighter", "light", 1);
+    EXPECT_CONTAINS(run_to(2, "lighter", "--max-steps 2")->err, "saved with save_only_model");
+}
+
+static void expect_best(const char *name, const char *checkpoint) {
+    json_object *state = read_json(run_file(name, "trainer_state.json").text);
+    const char *best =
+        json_object_get_string(json_object_object_get(state, "best_model_checkpoint"));
+    EXPECT(best != NULL && strcmp(best, run_file(name, checkpoint).text) == 0, "%s",
+           json_object_to_json_string(state));
+    json_object_put(state);
+}
+
+static void the_best_survives_the_limit_and_patience_survives_a_resume(void) {
+#define PATIENT FIRST_IS_BEST "--max-steps 20 --early-stopping-patience 3 --save-steps 5 "
+    run_to(0, "patient", PATIENT);
+    expect_checkpoints("patient", "checkpoint-2 checkpoint-5 checkpoint-8 ");
+    copy_until("resumed", "patient", 5);
+    run_to(0, "resumed", PATIENT "--save-total-limit 1");
+    expect_checkpoints("resumed", "checkpoint-2 checkpoint-8 ");
+    expect_same_run("resumed", "patient");
+    expect_best("resumed", "checkpoint-2");
+    CU_ASSERT(same_weights("resumed", "patient/checkpoint-2"));
+
+    char settings[2 * PATH_MAX];
+    snprintf(settings, sizeof settings, PATIENT "--resume-from-checkpoint '%s'",
+             run_file("patient", "checkpoint-5").text);
+    run_to(0, "elsewhere", settings);
+    expect_same_run("elsewhere", "patient");
+
+    copy_until("lost", "patient", 5);
+    run_shell("rm -r '%s'", run_file("lost", "checkpoint-2").text);
+    EXPECT_CONTAINS(run_to(0, "lost", PATIENT)->err, "the best checkpoint so far is not there");
+    expect_best("lost", "checkpoint-6");
+
+    copy_until("turned", "patient", 5);
+    EXPECT_CONTAINS(run_to(0, "turned", PATIENT "--greater-is-better off --max-steps 6")->err,
+                    "earlier evaluations measured something else");
+    expect_best("turned", "checkpoint-6");
+
+    copy_until("rotten", "patient", 5);
+    scratch_file("rotten/checkpoint-2/model.safetensors", "");
+    EXPECT_CONTAINS(run_to(0, "rotten", PATIENT)->err, "so the last model is kept");
+    CU_ASSERT(same_weights("rotten", "patient/checkpoint-8"));
+}
+
+static void a_failed_evaluation_costs_no_training(void) {
+#define PREDICTING                                                                                 \
+    EVALUATED "--max-steps 3 --eval-steps 2 --predict-with-generate --nproc-per-node 2"
+    scratch_file("blocked/predictions_eval.jsonl/in the way", "");
+    const program_result *result = run_to(1, "blocked", PREDICTING);
+    EXPECT_CONTAINS(result->err, "cannot write ");
+    EXPECT_CONTAINS(result->err, "the same command goes on from ");
+    expect_checkpoints("blocked", "checkpoint-2 ");
+    run_shell("rm -r '%s'", run_file("blocked", "predictions_eval.jsonl").text);
+    run_to(0, "blocked", PREDICTING);
+    run_to(0, "clear", PREDICTING);
+    expect_same_run("blocked", "clear");
+}
+
+static const program_result *evaluate(const char *model, const char *settings) {
+    const program_result *result = run_shell(
+        PROGRAM " eval " SMALL_RUN EVALUATED "--model-name-or-path '%s' --output-dir '%s' %s",
+        model, scratch_path("judged").text, settings);
+    EXPECT(result->status == 0, "%s", result->err);
+    return result;
+}
+
+static double rows_evaluated(const char *folder) {
+    return result_number(folder, "eval_results.json", "eval_samples");
+}
+
+static void eval_replaces_no_results_unasked(void) {
+    run_to(0, "judged", EVALUATED "--max-steps 1");
+    EXPECT_CONTAINS(
+        evaluate("tests/fixtures/odd-sizes", "--max-eval-samples 1 --overwrite-output-dir")->err,
+        "judged/eval-1, since ");
+    evaluate(scratch_path("judged").text, "--max-eval-samples 2");
+    CU_ASSERT(rows_evaluated("judged") == 8);
+    CU_ASSERT(rows_evaluated("judged/eval-1") == 1);
+    CU_ASSERT(rows_evaluated("judged/eval-2") == 2);
+    evaluate(scratch_path("judged").text, "--max-eval-samples 3 --overwrite-output-dir");
+    CU_ASSERT(rows_evaluated("judged") == 3);
+}
+
+static void mistakes_are_pointed_out_before_step_1(void) {
+    static const char *const unwritable[] = {"--gradients-file nowhere/gradients.safetensors",
+                                             "--gradients-file tests"};
+    for (size_t i = 0; i < FT_COUNT(unwritable); i++) {
+        const program_result *result = run_to(2, "refused/deep", unwritable[i]);
+        CU_ASSERT(strstr(result->err, "error: gradients_file: ") == result->err);
+    }
+    CU_ASSERT_FALSE(ft_is_directory(scratch_path("refused").text));
+    EXPECT_CONTAINS(run_to(0, "cold", "--max-steps 1 --warmup-steps 500")->err,
+                    "the warm-up takes 500 updates and the run only 1");
+}
+
+TEST_MAIN(TEST(each_strategy_saves_when_it_says), TEST(save_only_model_leaves_a_model_and_no_more),
+          TEST(the_best_survives_the_limit_and_patience_survives_a_resume),
+          TEST(a_failed_evaluation_costs_no_training), TEST(eval_replaces_no_results_unasked),
+          TEST(mistakes_are_pointed_out_before_step_1))
