@@ -1,6 +1,8 @@
 """TensorBoard's own reader, which checks every checksum, must find what the run has logged."""
 
 import json
+import signal
+import subprocess
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 
@@ -51,3 +53,26 @@ def test_tensorboard_reads_every_number(job: Json) -> None:
     trainers.train_ours(job | REPORTING | {"max_steps": 130, "eval_steps": 50})
     history = assert_reports_agree(Path(job["output_dir"]))
     assert [entry["step"] for entry in history if "eval_bleu" in entry] == [50, 100, 130]
+
+
+def test_a_killed_and_resumed_run_reports_each_step_once(job: Json, tmp_path: Path) -> None:
+    folder = Path(job["output_dir"])
+    settings = job | REPORTING | {"device": "cpu", "max_steps": 150, "eval_steps": 10}
+    settings |= {"save_steps": 20, "per_device_train_batch_size": 1}
+    trainers.write_json(tmp_path / "job.json", settings)
+    # The run cannot get further ahead of this reader than the small pipe lets it.
+    command = [str(trainers.program()), "train", str(tmp_path / "job.json")]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, bufsize=0, pipesize=4096) as process:
+        for line in process.stderr:
+            if line.startswith(b"step 25/150  loss"):
+                process.kill()
+                break
+    assert process.returncode == -signal.SIGKILL
+    before = (folder / "metrics.jsonl").read_text().splitlines()
+    assert json.loads(before[-1])["step"] >= 24
+
+    trainers.train_ours(settings)
+    history = assert_reports_agree(folder)
+    assert [entry["step"] for entry in history if "loss" in entry] == [*range(1, 151)]
+    assert [entry["step"] for entry in history if "eval_loss" in entry] == [*range(10, 151, 10)]
+    assert (folder / "metrics.jsonl").read_text().splitlines()[:22] == before[:22]
