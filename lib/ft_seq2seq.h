@@ -61,7 +61,7 @@ typedef struct ft_config ft_config;
 ft_status ft_config_create(ft_config **config, ft_error *error);
 void ft_config_free(ft_config *config); /* NULL is fine */
 
-/* Reads a flat JSON object. An unknown key gets a warning. */
+/* Reads a flat JSON object, over earlier files. An unknown key gets a warning. */
 ft_status ft_config_load(ft_config *config, const char *path, const ft_log *log, ft_error *error);
 
 /* Sets one key as a flag would, over the file and over earlier calls. `key` has dashes or
@@ -70,7 +70,7 @@ ft_status ft_config_set(ft_config *config, const char *key, const char *value, f
 
 /* Resolves what was loaded and set, checks the keys against each other, warns about those that have
  * no effect and refuses those that are not supported. Call it before a command, and again after a
- * later ft_config_set. */
+ * later ft_config_load or ft_config_set, or the command fails. */
 ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error);
 
 /* ---- Several ranks: see docs/several-gpus.md ------------------------------------------------ */
@@ -103,6 +103,9 @@ bool ft_tell_launcher(ft_status status, const ft_error *error);
 typedef enum { FT_FORMAT_TEXT, FT_FORMAT_JSON } ft_format;
 typedef enum { FT_SPLIT_TRAIN, FT_SPLIT_EVAL } ft_split;
 
+/* Both write their files to output_dir, and training resumes from its checkpoints. While they work
+ * they catch the signals that ft_status names, unless those are ignored, and then put the caller's
+ * handlers back. */
 ft_status ft_train(const ft_config *config, const ft_process *process, FILE *out, const ft_log *log,
                    ft_error *error);
 ft_status ft_evaluate(const ft_config *config, const ft_process *process, FILE *out,
@@ -127,7 +130,8 @@ ft_status ft_show_data(const ft_config *config, ft_split split, ft_format format
 ft_status ft_score(const char *gold_path, const char *predicted_path, const char *dataset_dir,
                    ft_format format, FILE *out, const ft_log *log, ft_error *error);
 
-/* Forks a process for each measurement, so call it before this process has used CUDA. */
+/* Forks a process for each measurement, so call it before this process has used CUDA. Writes the
+ * plans even if the status is FT_DOES_NOT_FIT, which means that no batch fits. */
 ft_status ft_bench_memory(const ft_config *config, ft_format format, FILE *out, const ft_log *log,
                           ft_error *error);
 
