@@ -1,6 +1,7 @@
 #include "collectives.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,8 +57,21 @@ static void destroy(ft_collectives *stream) {
     free(stream);
 }
 
+/* Gloo's thread spins while another holds a connection's lock. If waking let it push that one off
+ * the processor, it would spin for a whole time slice; so it inherits a policy that never does. */
+static ft_gloo *connect_gently(const ft_peers *peers, char *message, size_t message_size) {
+    const struct sched_param priority = {0};
+    const bool is_changed =
+        sched_getscheduler(0) == SCHED_OTHER && sched_setscheduler(0, SCHED_BATCH, &priority) == 0;
+    ft_gloo *gloo = ft_gloo_connect(peers, message, message_size);
+    if (is_changed) {
+        sched_setscheduler(0, SCHED_OTHER, &priority);
+    }
+    return gloo;
+}
+
 static bool start_threads(ft_collectives *stream, char *message, size_t message_size) {
-    stream->gloo = ft_gloo_connect(&stream->peers, message, message_size);
+    stream->gloo = connect_gently(&stream->peers, message, message_size);
     if (stream->gloo == NULL) {
         return false;
     }

@@ -15,6 +15,7 @@
 typedef enum { FT_SWITCH_AUTO, FT_SWITCH_OFF, FT_SWITCH_ON } ft_switch;
 typedef enum { FT_CHOOSE_DEVICE, FT_USE_CUDA, FT_USE_CPU } ft_device_choice;
 typedef enum { FT_OPTIM_ADAMW, FT_OPTIM_ADAFACTOR } ft_optim;
+typedef enum { FT_SHARD_NONE, FT_SHARD_GRADIENTS, FT_SHARD_FULL, FT_SHARD_AUTO } ft_shard;
 typedef enum { FT_STRATEGY_NO, FT_STRATEGY_STEPS, FT_STRATEGY_EPOCH, FT_STRATEGY_BEST } ft_strategy;
 
 typedef enum {
@@ -78,6 +79,9 @@ struct ft_config {
     char *cache_dir;
     ft_string_list added_tokens;
     double dropout_rate; /* negative: the model's own */
+    int lora_r;          /* 0: every weight is trained */
+    double lora_alpha, lora_dropout;
+    ft_string_list lora_target_modules; /* empty: q and v */
 
     /* Data */
     char *train_file, *validation_file, *test_file; /* data_dir has been applied to them */
@@ -128,6 +132,7 @@ struct ft_config {
     double learning_rate, adam_beta1, adam_beta2, adam_epsilon, weight_decay;
     double max_grad_norm; /* 0: no clipping */
     double label_smoothing_factor;
+    double ema_decay; /* 0: no average */
     ft_lr_scheduler_type lr_scheduler_type;
     ft_lr_scheduler_kwargs lr_scheduler_kwargs;
     double warmup_steps, warmup_ratio; /* read them through ft_config_warmup_steps */
@@ -162,6 +167,8 @@ struct ft_config {
     int cuda_arch;                     /* 86 for sm_86; 0: what is there */
     ft_switch gradient_checkpointing;
     int checkpoint_segment_layers; /* 0: auto */
+    ft_shard shard;
+    ft_switch offload;
 
     /* Ranks */
     int nproc_per_node; /* 0: every visible GPU, or 1 on CPU */

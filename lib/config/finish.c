@@ -295,6 +295,13 @@ static void warn_of_idle_keys(const ft_config *config, const ft_log *log) {
     for (size_t i = 0; config->optim != FT_OPTIM_ADAMW && i < FT_COUNT(adam_keys); i++) {
         warn_if_changed(config, log, adam_keys[i], "the optimizer is Adafactor");
     }
+    if (config->lora_r == 0) {
+        warn_if_changed(config, log, "lora_alpha", "lora_r is 0");
+        warn_if_changed(config, log, "lora_dropout", "lora_r is 0");
+        if (config->lora_target_modules.count > 0) {
+            warn_unused(log, "lora_target_modules", "lora_r is 0");
+        }
+    }
     if (config->global_batch_size != 0) {
         warn_if_changed(config, log, "gradient_accumulation_steps",
                         "global_batch_size sets the examples per update");

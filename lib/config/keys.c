@@ -11,6 +11,7 @@ const ft_range ft_range_share = {"a number from 0 to 1", .most = 1};
 static const ft_range below_one = {"a number from 0 to below 1", .most = 1, .without_most = true};
 static const ft_range extent = {"a whole number from 1 to 10^6", .least = 1, .most = 1e6};
 static const ft_range beams = {"a whole number from 1 to 256", .least = 1, .most = 256};
+static const ft_range lora_ranks = {"a whole number from 0 to 4096", .most = 4096};
 static const ft_range exponent = {"a number from -6 to 6", .least = -6, .most = 6};
 static const ft_range ports = {"a port number from 1 to 65535", .least = 1, .most = 65535};
 static const ft_range epochs = {"a number from 0 to 10^9", .most = 1e9};
@@ -23,6 +24,11 @@ static const ft_word auto_is_zero[] = {{"auto", 0}, {0}};
 static const ft_word micro_batch_words[] = {{"auto", FT_MICRO_BATCH_AUTO}, {0}};
 static const ft_word devices[] = {
     {"auto", FT_CHOOSE_DEVICE}, {"cuda", FT_USE_CUDA}, {"cpu", FT_USE_CPU}, {0}};
+static const ft_word shardings[] = {{"auto", FT_SHARD_AUTO},
+                                    {"none", FT_SHARD_NONE},
+                                    {"gradients", FT_SHARD_GRADIENTS},
+                                    {"full", FT_SHARD_FULL},
+                                    {0}};
 static const ft_word strategies[] = {
     {"no", FT_STRATEGY_NO}, {"steps", FT_STRATEGY_STEPS}, {"epoch", FT_STRATEGY_EPOCH}, {0}};
 static const ft_word save_strategies[] = {{"no", FT_STRATEGY_NO},
@@ -96,15 +102,15 @@ static const char no_loader[] =
     "examples are tokenised before training, without a loader or a cache";
 static const char no_padding[] = "batches are packed without padding and drawn at random";
 static const char no_torch[] = "it tunes PyTorch or transformers, which are not used";
-static const char replicated[] =
-    "every rank holds the whole model and takes its share of each update";
-static const char no_adapters[] = "no adapters are trained";
+static const char own_sharding[] =
+    "every rank takes its share of each update, and shard says what it holds";
 static const char no_other_precision[] = "bf16 alone sets the precision";
 static const char planned_memory[] = "memory is planned before the run starts";
 static const char fixed_log[] = "the log has one form";
 static const char token_from_environment[] = "the hub token comes from HF_TOKEN";
 static const char use_files[] = "save the examples as a file and name it in train_file";
-static const char fit_one_device[] = "remove it; the planner fits the job to one device";
+static const char use_shard[] =
+    "remove it; the planner shards and offloads as needed, or as shard and offload say";
 static const char train_all[] = "remove it to train every weight";
 static const char train_without[] = "remove it to train without";
 
@@ -139,13 +145,20 @@ const ft_key ft_keys[] = {
             .otherwise = "none"),
     SETTING(dropout_rate, REAL, "The dropout probability in training.", .range = &below_one,
             .otherwise = "the model's", .unset = -1),
+    SETTING(lora_r, INTEGER,
+            "The rank of LoRA adapters to train on a frozen model; 0 trains every weight.",
+            .range = &lora_ranks, .initial = "0"),
+    SETTING(lora_alpha, REAL, "An adapter's output is scaled by this over lora_r.",
+            .range = &ft_range_positive, .initial = "8"),
+    SETTING(lora_dropout, REAL, "The dropout probability on an adapter's input.",
+            .range = &below_one, .initial = "0"),
+    SETTING(
+        lora_target_modules, LIST,
+        "The projections to adapt: q, k, v, o, wi, wi_0, wi_1, wo, longer names, or all-linear.",
+        .otherwise = "q and v"),
     REFUSED(config_overrides, "", "edit a copy of config.json and name its folder in config_name"),
-    REFUSED(lora_r, "0", train_all),
     REFUSED(freeze_encoder, "false", train_all),
     REFUSED(freeze_embeds, "false", train_all),
-    NO_EFFECT(lora_alpha, "", no_adapters),
-    NO_EFFECT(lora_dropout, "0", no_adapters),
-    NO_EFFECT(lora_target_modules, "", no_adapters),
     NO_EFFECT(token, "false", token_from_environment),
     NO_EFFECT(use_auth_token, "false", token_from_environment),
     NO_EFFECT(trust_remote_code, "false", "no code from a model's folder is run"),
@@ -371,9 +384,12 @@ const ft_key ft_keys[] = {
             .initial = "0"),
     SETTING(warmup_ratio, REAL, "The warm-up as a share of the run, where warmup_steps is 0.",
             .range = &ft_range_share, .initial = "0"),
+    SETTING(ema_decay, REAL,
+            "Above 0, a running average of the weights keeps this share at each update, and is "
+            "saved to ema/.",
+            .range = &below_one, .initial = "0"),
     REFUSED(optim_args, "", "remove it; the optimizer's settings have keys of their own"),
     REFUSED(optim_target_modules, "", train_all),
-    REFUSED(ema_decay, "0", train_without),
     REFUSED(neftune_noise_alpha, "0", train_without),
 
     HEADING("Logging and evaluation"),
@@ -488,13 +504,18 @@ const ft_key ft_keys[] = {
     SPELLING(activation_checkpointing, gradient_checkpointing),
     SETTING(checkpoint_segment_layers, INTEGER, "Blocks per recomputed segment.", .range = &extent,
             .words = auto_is_zero, .initial = "auto"),
-    REFUSED(shard, "auto|none", fit_one_device),
-    REFUSED(offload, "auto|off", fit_one_device),
-    REFUSED(deepspeed, "", fit_one_device),
-    REFUSED(fsdp, "false", fit_one_device),
-    REFUSED(sharded_ddp, "false", fit_one_device),
-    REFUSED(parallelism_config, "", fit_one_device),
-    REFUSED(tp_size, "0|1", fit_one_device),
+    SETTING(
+        shard, CHOICE,
+        "What the ranks divide between them: gradients with the optimizer's state, or weights too.",
+        .words = shardings, .initial = "auto"),
+    SETTING(offload, SWITCH,
+            "Whether parameters live in host memory; auto means if nothing else fits a GPU.",
+            .initial = "auto"),
+    REFUSED(deepspeed, "", use_shard),
+    REFUSED(fsdp, "false", use_shard),
+    REFUSED(sharded_ddp, "false", use_shard),
+    REFUSED(parallelism_config, "", use_shard),
+    REFUSED(tp_size, "0|1", use_shard),
     REFUSED(tpu_num_cores, "", "remove it to train on a GPU or the CPU"),
     NO_EFFECT(bf16_full_eval, "false", no_other_precision),
     NO_EFFECT(fp16_full_eval, "false", no_other_precision),
@@ -553,12 +574,12 @@ const ft_key ft_keys[] = {
     NO_EFFECT(ddp_find_unused_parameters, "false", no_torch),
     NO_EFFECT(ddp_static_graph, "false", no_torch),
     NO_EFFECT(xpu_backend, "", no_torch),
-    NO_EFFECT(fsdp_config, "", replicated),
-    NO_EFFECT(fsdp_min_num_params, "0", replicated),
-    NO_EFFECT(fsdp_transformer_layer_cls_to_wrap, "", replicated),
-    NO_EFFECT(dispatch_batches, "", replicated),
-    NO_EFFECT(split_batches, "false", replicated),
-    NO_EFFECT(mp_parameters, "", replicated),
+    NO_EFFECT(fsdp_config, "", own_sharding),
+    NO_EFFECT(fsdp_min_num_params, "0", own_sharding),
+    NO_EFFECT(fsdp_transformer_layer_cls_to_wrap, "", own_sharding),
+    NO_EFFECT(dispatch_batches, "", own_sharding),
+    NO_EFFECT(split_batches, "false", own_sharding),
+    NO_EFFECT(mp_parameters, "", own_sharding),
 };
 
 const size_t ft_key_count = FT_COUNT(ft_keys);

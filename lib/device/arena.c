@@ -1,6 +1,7 @@
 #include "device/arena.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/units.h"
 
@@ -109,4 +110,19 @@ void ft_arena_release(ft_arena *arena, const void *data) {
     const bool found =
         release_from_stack(arena, UPPER, data) || release_from_stack(arena, LOWER, data);
     FT_ASSERT(found);
+}
+
+ft_status ft_arena_pin(ft_arena *arena, size_t bytes, void **block, ft_error *error) {
+    *block = FT_CALL(arena->runtime, allocate_pinned, bytes);
+    if (*block == NULL) {
+        return FT_FAIL(error, FT_DOES_NOT_FIT,
+                       "offloading cannot pin %s of host memory on top of the %s that it has; free "
+                       "some, or raise `ulimit -l`",
+                       ft_bytes_label(bytes).text, ft_bytes_label(arena->pinned_bytes).text);
+    }
+    if (!arena->runtime->is_imaginary) {
+        memset(*block, 0, bytes);
+    }
+    arena->pinned_bytes += bytes;
+    return FT_OK;
 }

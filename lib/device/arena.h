@@ -5,8 +5,8 @@
  * Stacks cannot fragment. So the peak is a plain sum, a smaller batch never needs more than a
  * larger one, and a dry run of the largest batch bounds every real one.
  *
- * A buffer is reused as soon as it is released, which is safe because one stream orders all the
- * work on it.
+ * A buffer is reused as soon as it is released, which is safe because the compute stream orders all
+ * the work on it, or has waited for it.
  *
  * One big block hides overruns from every checker. In checking mode each buffer is an allocation
  * of its own, filled with NaNs when taken and when released. The accounts are the same. */
@@ -45,7 +45,8 @@ typedef struct {
     } stacks[2];
     size_t max_buffers; /* on each stack */
     ft_usage now, peak;
-    size_t recent_peak; /* the highest total since the caller last set this */
+    size_t pinned_bytes; /* of host memory, taken through ft_arena_pin */
+    size_t recent_peak;  /* the highest total since the caller last set this */
 } ft_arena;
 
 enum { FT_ARENA_ALIGNMENT = 256 };
@@ -63,5 +64,8 @@ ft_matrix ft_arena_take_matrix(ft_arena *arena, ft_use use, ft_dtype type, int64
 
 /* Releases `data` and everything taken after it on the same stack. */
 void ft_arena_release(ft_arena *arena, const void *data);
+
+/* Pinned host memory full of zeros, which the caller gives to `release_pinned`. */
+ft_status ft_arena_pin(ft_arena *arena, size_t bytes, void **block, ft_error *error);
 
 #endif

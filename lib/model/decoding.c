@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "model/linear.h"
 #include "model/loss.h"
 #include "model/stack.h"
+#include "model/sublayers.h"
 
 static ft_step step_of(const ft_traits *traits, int32_t rows, int32_t length) {
     return (ft_step){rows, traits->round_rows(rows), length};
@@ -34,11 +34,9 @@ size_t ft_decoding_staging_bytes(const ft_search_settings *settings, int32_t exa
 /* ---- The caches ---------------------------------------------------------------------------- */
 
 static ft_matrix project_memory(const ft_pass *pass, const ft_layer *layer, ft_matrix memory) {
-    const ft_layer_view weights = ft_borrow_weights(pass->parameters, layer);
-    const ft_matrix projection = weights.matrices[FT_MEMORY_MATRIX];
-    const ft_matrix keys_values = ft_keep(pass, pass->type, memory.rows, projection.rows);
-    ft_linear(pass, memory, projection, 1, keys_values);
-    ft_return_weights(pass->parameters, &weights);
+    const ft_visit visit = ft_begin_visit(pass, FT_TARGET, layer, FT_NEEDS_WEIGHTS);
+    const ft_matrix keys_values = ft_keep_projection(&visit, FT_MEMORY_MATRIX, memory);
+    ft_end_visit(&visit);
     return keys_values;
 }
 
@@ -62,6 +60,7 @@ void ft_decoding_begin(ft_decoding *decoding, ft_model *model, const ft_batch *s
     both_sides.rows[FT_TARGET] = largest.padded_rows;
     *decoding = (ft_decoding){model, *settings, .scratch = ft_take_scratch(model, &both_sides)};
 
+    ft_begin_pass(&model->parameters, FT_ENCODING_PASS, NULL);
     ft_pass pass = ft_pass_of(model, sources, NULL);
     pass.inputs = ft_send_batch(model, sources);
     ft_stack encoder = ft_stack_of(&pass, FT_SOURCE);
@@ -120,6 +119,7 @@ void ft_decoding_step(ft_decoding *decoding, int32_t rows, int32_t length, const
             at.end * sizeof *words);
 
     const ft_batch batch = {.rows[FT_TARGET] = decoding->step.padded_rows};
+    ft_begin_pass(&decoding->model->parameters, FT_DECODING_PASS, NULL);
     ft_pass pass = ft_pass_of(decoding->model, &batch, NULL);
     pass.inputs.sides[FT_TARGET].lookup.ids = decoding->words + at.ids;
     ft_stack decoder = ft_stack_of(&pass, FT_TARGET);

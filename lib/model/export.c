@@ -1,90 +1,75 @@
 #include "model/export.h"
 
-#include <math.h>
+#include "model/peft.h"
 
-#include "base/numbers.h"
-
-#define HEAD_NAME "lm_head.weight"
-
-typedef struct {
-    const ft_layout *layout;
-    ft_staging *staging;
-    const float *flat; /* on the device */
-    ft_saved_head head;
-    ft_weights_writer *writer;
-} exporter;
-
-static ft_status append_tensor(const exporter *self, const ft_tensor *tensor, float factor,
-                               ft_error *error) {
-    const int64_t piece = (int64_t)(self->staging->capacity / sizeof(float));
-    const int64_t elements = ft_tensor_elements(tensor);
-    for (int64_t first = 0; first < elements; first += piece) {
-        const int64_t count = ft_min(piece, elements - first);
-        void *copy = NULL;
-        FT_TRY(ft_staging_download(self->staging, self->flat + tensor->offset + first,
-                                   (size_t)count * sizeof(float), &copy, error));
-        float *values = copy;
-        bool finite = true;
-        for (int64_t i = 0; i < count; i++) {
-            values[i] *= factor;
-            finite &= isfinite(values[i]) != 0;
-        }
-        if (!finite) {
-            return FT_FAIL(error, FT_FAILED,
-                           "%s is not finite, so nothing was saved; lower learning_rate",
-                           tensor->name);
-        }
-        FT_TRY(ft_weights_writer_append(self->writer, values, count, error));
-    }
-    return FT_OK;
+static const ft_store *store_of(ft_model *model, ft_which_weights which) {
+    return which == FT_AVERAGED_WEIGHTS ? &model->optimizer.average
+                                        : &ft_trained_parameters(model)->masters;
 }
 
-/* A separate head is written last, like a copy of a tied one, and not in its place. */
-static bool is_written_in_place(const ft_layout *layout, const ft_tensor *tensor) {
-    return tensor != layout->head_tensor || tensor == layout->embedding_tensor;
+/* Without a store, from the origin. */
+static ft_inventory list_model(const ft_layout *layout, const ft_store *store) {
+    const ft_saved_head head = ft_architecture_saved_head(&layout->architecture);
+    ft_inventory inventory = {.must_be_finite = true};
+    for (int i = 0; i < layout->tensor_count; i++) {
+        const ft_tensor *tensor = &layout->tensors[i];
+        ft_inventory_add(&inventory, store, tensor, tensor->name, "",
+                         tensor == layout->head_tensor ? head.factor : 1);
+    }
+    if (head.stored && layout->head == layout->embedding) {
+        ft_inventory_add(&inventory, store, layout->head_tensor, "lm_head.weight", "", 1);
+    }
+    return inventory;
 }
 
-static ft_status write_tensors(const exporter *self, ft_error *error) {
-    const ft_layout *layout = self->layout;
-    const ft_tensor *end = layout->tensors + layout->tensor_count;
-    for (const ft_tensor *tensor = layout->tensors; tensor < end; tensor++) {
-        if (is_written_in_place(layout, tensor)) {
-            FT_TRY(ft_weights_writer_declare(self->writer, tensor->name, ft_tensor_shape(tensor),
-                                             error));
-        }
+ft_inventory ft_list_changes(ft_model *model, ft_which_weights which) {
+    const ft_layout *layout = model->layout;
+    if (layout->adapters == NULL) {
+        return list_model(layout, store_of(model, which));
     }
-    if (self->head.stored) {
-        FT_TRY(ft_weights_writer_declare(self->writer, HEAD_NAME,
-                                         ft_tensor_shape(layout->head_tensor), error));
-    }
-    for (const ft_tensor *tensor = layout->tensors; tensor < end; tensor++) {
-        if (is_written_in_place(layout, tensor)) {
-            FT_TRY(append_tensor(self, tensor, 1, error));
-        }
-    }
-    if (self->head.stored) {
-        FT_TRY(append_tensor(self, layout->head_tensor, self->head.factor, error));
-    }
-    return ft_weights_writer_commit(self->writer, error);
+    ft_inventory inventory = {.must_be_finite = true};
+    ft_inventory_add_all(&inventory, layout->adapters, store_of(model, which), "");
+    return inventory;
 }
 
-static ft_status write_file(exporter self, const char *path, ft_error *error) {
-    FT_TRY(ft_weights_writer_create(path, &self.writer, error));
-    const ft_status status = write_tensors(&self, error);
-    ft_weights_writer_free(self.writer);
-    return status;
+ft_status ft_model_save_changes(ft_model *model, ft_staging *staging, ft_which_weights which,
+                                const char *folder, ft_error *error) {
+    const bool has_adapters = model->layout->adapters != NULL;
+    FT_TRY(ft_inventory_save(ft_list_changes(model, which), model, staging, folder,
+                             has_adapters ? FT_ADAPTER_WEIGHTS : FT_WEIGHTS_FILE, error));
+    return has_adapters && folder != NULL ? ft_write_adapter_config(model->layout, folder, error)
+                                          : FT_OK;
 }
 
-ft_status ft_model_save_weights(const ft_model *model, ft_staging *staging, const char *path,
-                                ft_error *error) {
-    const ft_saved_head head = ft_architecture_saved_head(&model->layout->architecture);
-    return write_file((exporter){model->layout, staging, model->parameters.weights, head, NULL},
-                      path, error);
+ft_status ft_model_save_result(ft_model *model, ft_staging *staging, ft_which_weights which,
+                               const char *folder, ft_error *error) {
+    if (model->layout->adapters == NULL) {
+        return ft_model_save_changes(model, staging, which, folder, error);
+    }
+    ft_path subfolder;
+    if (folder != NULL) {
+        FT_TRY(ft_path_format(&subfolder, error, "%s/" FT_ADAPTER_FOLDER, folder));
+        FT_TRY(ft_make_directory(subfolder.text, error));
+    }
+    FT_TRY(ft_model_save_changes(model, staging, which, folder != NULL ? subfolder.text : NULL,
+                                 error));
+    ft_inventory merged = list_model(model->layout, NULL);
+    merged.merged_adapters = store_of(model, which);
+    return ft_inventory_save(merged, model, staging, folder, FT_WEIGHTS_FILE, error);
 }
 
-ft_status ft_model_save_gradients(const ft_model *model, ft_staging *staging, const char *path,
+size_t ft_model_result_bytes(ft_model *model) {
+    size_t bytes = ft_inventory_bytes(list_model(model->layout, NULL));
+    if (model->layout->adapters != NULL) {
+        bytes += ft_inventory_bytes(ft_list_changes(model, FT_LATEST_WEIGHTS));
+    }
+    return ft_store_exists(&model->optimizer.average) ? 2 * bytes : bytes;
+}
+
+ft_status ft_model_save_gradients(ft_model *model, ft_staging *staging, const char *path,
                                   ft_error *error) {
-    const ft_saved_head head = {model->layout->architecture.separate_head, 1};
-    return write_file((exporter){model->layout, staging, model->parameters.gradients, head, NULL},
-                      path, error);
+    const ft_parameters *trained = ft_trained_parameters(model);
+    ft_inventory inventory = {.must_be_finite = true};
+    ft_inventory_add_all(&inventory, trained->layout, &trained->gradients, "");
+    return ft_inventory_save(inventory, model, staging, path, NULL, error);
 }

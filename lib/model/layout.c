@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/numbers.h"
 
@@ -18,21 +19,29 @@ static int64_t align(ft_layout *layout) {
 
 static ft_layer *begin_layer(ft_layout *layout) {
     ft_layer *layer = &layout->layers[layout->layer_count];
-    *layer = (ft_layer){
-        .begin = align(layout), .fp32_part = -1, .contributions = 1, .index = layout->layer_count};
+    const int64_t begin = align(layout);
+    *layer = (ft_layer){.begin = begin,
+                        .operands = begin,
+                        .contributions = 1,
+                        .index = layout->layer_count,
+                        .first_tensor = layout->tensor_count};
     layout->layer_count++;
     return layer;
 }
 
 static ft_layer *end_layer(ft_layout *layout, ft_layer *layer) {
     layer->end = align(layout);
+    layer->end_tensor = layout->tensor_count;
     return layer;
 }
 
 static ft_tensor *add_tensor(ft_layout *layout, const char *path, const char *name, int64_t rows,
                              int64_t columns) {
     ft_tensor *tensor = &layout->tensors[layout->tensor_count++];
-    *tensor = (ft_tensor){.offset = layout->elements, .rows = rows, .columns = columns};
+    *tensor = (ft_tensor){.offset = layout->elements,
+                          .rows = rows,
+                          .columns = columns,
+                          .layer = layout->layer_count - 1};
     const int length = snprintf(tensor->name, sizeof tensor->name, "%s%s.weight", path, name);
     FT_ASSERT(length < (int)sizeof tensor->name);
     layout->elements += ft_tensor_elements(tensor);
@@ -40,8 +49,8 @@ static ft_tensor *add_tensor(ft_layout *layout, const char *path, const char *na
 }
 
 static void add_norm(ft_layout *layout, ft_layer *layer, const char *path, const char *name) {
-    layer->fp32_part = align(layout);
     add_tensor(layout, path, name, 0, layout->architecture.d_model);
+    layer->operands = align(layout);
 }
 
 /* Adds [rows, columns] below what the layer already has in that role. */
@@ -57,6 +66,7 @@ static const ft_tensor *add_matrix(ft_layout *layout, ft_layer *layer, ft_matrix
     tensor->initial_deviation = deviation;
     tensor->decays = true;
     tensor->is_operand = true;
+    tensor->role = role;
     return tensor;
 }
 
@@ -122,10 +132,10 @@ static void add_stack(ft_layout *layout, ft_stack_layout *stack, const char *pat
     }
 
     ft_layer *bias = begin_layer(layout);
-    bias->fp32_part = bias->begin;
     add_tensor(layout, path, "block.0.layer.0.SelfAttention.relative_attention_bias",
                shape->buckets, shape->num_heads)
         ->initial_deviation = pow(shape->d_model, -0.5);
+    bias->operands = align(layout);
     stack->bias = end_layer(layout, bias);
 }
 
@@ -172,6 +182,11 @@ ft_status ft_layout_create(ft_layout *layout, const ft_architecture *architectur
 }
 
 void ft_layout_destroy(ft_layout *layout) {
+    if (layout->adapters != NULL) {
+        free(layout->adapters->tensors);
+        free(layout->adapters->layers);
+        free(layout->adapters);
+    }
     free(layout->tensors);
     free(layout->layers);
     free(layout->chain);
@@ -184,4 +199,81 @@ int64_t ft_layout_parameter_count(const ft_layout *layout) {
         count += ft_tensor_elements(&layout->tensors[i]);
     }
     return count;
+}
+
+/* ---- Adapters ------------------------------------------------------------------------------ */
+
+static size_t module_name_length(const ft_tensor *tensor) {
+    return strlen(tensor->name) - strlen(".weight");
+}
+
+static bool is_named(const ft_layout *layout, const ft_tensor *tensor, const char *target) {
+    if (!tensor->is_operand || ft_is_table(layout, &layout->layers[tensor->layer])) {
+        return false;
+    }
+    if (strcmp(target, "all-linear") == 0) {
+        return true;
+    }
+    const size_t length = strlen(target);
+    const size_t start = ft_excess(module_name_length(tensor), length);
+    return start + length == module_name_length(tensor) &&
+           strncmp(tensor->name + start, target, length) == 0 &&
+           (start == 0 || tensor->name[start - 1] == '.');
+}
+
+static ft_status require_named(const ft_layout *layout, const char *target, ft_error *error) {
+    for (int i = 0; i < layout->tensor_count; i++) {
+        if (is_named(layout, &layout->tensors[i], target)) {
+            return FT_OK;
+        }
+    }
+    return FT_FAIL(error, FT_BAD_INPUT,
+                   "\"%.100s\" names no projection of this model; choose from q, k, v, o, %s and "
+                   "wo, or all-linear",
+                   target, layout->architecture.gated ? "wi_0, wi_1" : "wi");
+}
+
+static void add_adapter(ft_layout *layout, ft_tensor *tensor) {
+    ft_layout *adapters = layout->adapters;
+    ft_layer *layer = &layout->layers[tensor->layer];
+    if (layer->adapters == NULL) {
+        layer->adapters = begin_layer(adapters);
+    }
+    char path[sizeof FT_ADAPTER_PREFIX + sizeof tensor->name];
+    snprintf(path, sizeof path, FT_ADAPTER_PREFIX "%.*s.", (int)module_name_length(tensor),
+             tensor->name);
+    ft_tensor *a = add_tensor(adapters, path, "lora_A", layout->lora.rank, tensor->columns);
+    align(adapters);
+    ft_tensor *b = add_tensor(adapters, path, "lora_B", tensor->rows, layout->lora.rank);
+    end_layer(adapters, &adapters->layers[layer->adapters->index]);
+    a->initial_deviation = pow(3.0 * (double)tensor->columns, -0.5);
+    a->decays = b->decays = a->is_operand = b->is_operand = true;
+    tensor->adapter = a;
+}
+
+ft_status ft_layout_add_adapters(ft_layout *layout, const ft_lora *lora, const char *const *targets,
+                                 size_t target_count, ft_error *error) {
+    FT_ASSERT(layout->adapters == NULL && target_count > 0);
+    for (size_t i = 0; i < target_count; i++) {
+        FT_TRY(require_named(layout, targets[i], error));
+    }
+    ft_layout *adapters = layout->adapters = calloc(1, sizeof *adapters);
+    if (adapters == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    layout->lora = *lora;
+    adapters->tensors = calloc(2 * (size_t)layout->tensor_count, sizeof *adapters->tensors);
+    adapters->layers = calloc((size_t)layout->layer_count, sizeof *adapters->layers);
+    if (adapters->tensors == NULL || adapters->layers == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    for (int i = 0; i < layout->tensor_count; i++) {
+        ft_tensor *tensor = &layout->tensors[i];
+        for (size_t j = 0; j < target_count && tensor->adapter == NULL; j++) {
+            if (is_named(layout, tensor, targets[j])) {
+                add_adapter(layout, tensor);
+            }
+        }
+    }
+    return FT_OK;
 }

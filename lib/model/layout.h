@@ -12,14 +12,25 @@
 #include "text/batch.h"
 #include "weights/architecture.h"
 
+/* The matrices of a layer, each [outputs, inputs]. */
+typedef enum {
+    FT_INPUT_MATRIX,  /* qkv, q, or wi; for the embedding and the head, their table */
+    FT_MEMORY_MATRIX, /* cross-attention's kv */
+    FT_OUTPUT_MATRIX, /* o or wo */
+    FT_MATRIX_COUNT
+} ft_matrix_role;
+
 /* A tensor as transformers knows it. A vector has `rows` 0. */
-typedef struct {
+typedef struct ft_tensor {
     char name[96];
     int64_t offset; /* elements */
     int64_t rows, columns;
     double initial_deviation; /* of a matrix, at initializer_factor 1; vectors start at 1 */
     bool decays;
-    bool is_operand; /* of products, so used in the working type */
+    bool is_operand;     /* of products, so used in the working type */
+    ft_matrix_role role; /* of an operand: the matrix that it is part of */
+    int layer;
+    const struct ft_tensor *adapter; /* its A, which B follows; or NULL */
 } ft_tensor;
 
 static inline int64_t ft_tensor_elements(const ft_tensor *tensor) {
@@ -31,22 +42,16 @@ static inline ft_shape ft_tensor_shape(const ft_tensor *tensor) {
                             : (ft_shape){1, {tensor->columns}};
 }
 
-/* The matrices of a layer, each [outputs, inputs]. */
-typedef enum {
-    FT_INPUT_MATRIX,  /* qkv, q, or wi; for the embedding and the head, their table */
-    FT_MEMORY_MATRIX, /* cross-attention's kv */
-    FT_OUTPUT_MATRIX, /* o or wo */
-    FT_MATRIX_COUNT
-} ft_matrix_role;
-
-typedef struct {
+typedef struct ft_layer {
     int64_t begin, end; /* elements */
-    int64_t fp32_part;  /* offset of the norm weight or the bias table; -1 if there is none */
+    int64_t operands; /* where they begin, after the norm weight or the bias table if it has one */
     struct {
         int64_t offset, rows, columns; /* no rows: absent */
     } matrices[FT_MATRIX_COUNT];
     int contributions; /* to its gradient, in one pass */
     int index;         /* in ft_layout.layers */
+    int first_tensor, end_tensor;
+    const struct ft_layer *adapters; /* those of its tensors, in the layout of adapters; or NULL */
 } ft_layer;
 
 typedef enum { FT_SELF_ATTENTION, FT_CROSS_ATTENTION, FT_FEED_FORWARD } ft_sublayer_kind;
@@ -63,7 +68,15 @@ typedef struct {
     const ft_layer *bias, *final_norm;
 } ft_stack_layout;
 
+/* Low-rank adapters: a frozen W [outputs, inputs] acts as W + alpha / rank * B A, with a trained
+ * A [rank, inputs] and B [outputs, rank]. Only A's input has the dropout. */
 typedef struct {
+    int rank;
+    double alpha, dropout;
+    const char *base_name; /* of the model that they adapt; may be NULL */
+} ft_lora;
+
+typedef struct ft_layout {
     ft_architecture architecture;
     int64_t elements;
     ft_tensor *tensors; /* by offset */
@@ -75,10 +88,27 @@ typedef struct {
     ft_stack_layout stacks[FT_SIDES];
     const ft_layer *embedding, *head; /* one layer if tied */
     const ft_tensor *embedding_tensor, *head_tensor;
+    ft_lora lora;
+    struct ft_layout *adapters; /* or NULL. It has tensors and layers, and nothing else. */
 } ft_layout;
 
 ft_status ft_layout_create(ft_layout *layout, const ft_architecture *architecture, ft_error *error);
 void ft_layout_destroy(ft_layout *layout);
+
+#define FT_ADAPTER_PREFIX "base_model.model."
+
+/* Adapts the projections that the targets name, and freezes all else. As in PEFT, a target is a
+ * module's name or its end after a dot, or "all-linear". One that names nothing is bad input. */
+ft_status ft_layout_add_adapters(ft_layout *layout, const ft_lora *lora, const char *const *targets,
+                                 size_t target_count, ft_error *error);
+
+static inline const ft_layout *ft_trained_layout(const ft_layout *layout) {
+    return layout->adapters != NULL ? layout->adapters : layout;
+}
+
+static inline bool ft_is_table(const ft_layout *layout, const ft_layer *layer) {
+    return layer == layout->embedding || layer == layout->head;
+}
 
 /* Without the gaps that alignment leaves. */
 int64_t ft_layout_parameter_count(const ft_layout *layout);

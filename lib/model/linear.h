@@ -5,9 +5,14 @@
 #include "model/pass.h"
 
 static inline void ft_linear(const ft_pass *pass, ft_matrix x, ft_matrix weights, float scale,
-                             ft_matrix y) {
+                             bool accumulate, ft_matrix y) {
     FT_CALL(pass->runtime, matmul,
-            &(ft_matmul){.a = x, .b = weights, .c = y, .transpose_b = true, .alpha = scale});
+            &(ft_matmul){.a = x,
+                         .b = weights,
+                         .c = y,
+                         .transpose_b = true,
+                         .accumulate = accumulate,
+                         .alpha = scale});
 }
 
 static inline void ft_linear_input_gradient(const ft_pass *pass, ft_matrix y_gradient,

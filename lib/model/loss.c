@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "model/linear.h"
+#include "model/visit.h"
 
 enum {
     MIN_CHUNK_ROWS = 64,
@@ -32,20 +33,22 @@ static float output_scale(const ft_pass *pass) {
 
 ft_matrix ft_logits(const ft_pass *pass, ft_matrix hidden) {
     const ft_matrix logits = temporary_logits(pass, FT_F32, hidden.rows);
-    const ft_layer_view weights = ft_borrow_weights(pass->parameters, pass->model->layout->head);
-    ft_linear(pass, hidden, weights.matrices[FT_INPUT_MATRIX], output_scale(pass), logits);
-    ft_return_weights(pass->parameters, &weights);
+    const ft_visit visit =
+        ft_begin_visit(pass, FT_TARGET, pass->model->layout->head, FT_NEEDS_WEIGHTS);
+    ft_linear(pass, hidden, visit.weights.matrices[FT_INPUT_MATRIX], output_scale(pass), false,
+              logits);
+    ft_end_visit(&visit);
     return logits;
 }
 
 void ft_loss(const ft_pass *pass, ft_matrix hidden, float label_smoothing,
              ft_matrix hidden_gradient) {
     const bool training = pass->training != NULL;
-    const ft_layer *head = pass->model->layout->head;
     const float scale = output_scale(pass);
-    const ft_layer_view weights = ft_borrow_weights(pass->parameters, head);
-    const ft_layer_view gradients =
-        training ? ft_borrow_gradients(pass->parameters, head) : (ft_layer_view){0};
+    const ft_visit visit = ft_begin_visit(pass, FT_TARGET, pass->model->layout->head,
+                                          training ? FT_NEEDS_BOTH : FT_NEEDS_WEIGHTS);
+    const ft_matrix head = visit.weights.matrices[FT_INPUT_MATRIX];
+    const ft_matrix head_gradient = visit.gradients.matrices[FT_INPUT_MATRIX];
 
     const int64_t chunk = chunk_rows(pass, hidden.rows);
     const ft_matrix logits = temporary_logits(pass, FT_F32, chunk);
@@ -63,19 +66,17 @@ void ft_loss(const ft_pass *pass, ft_matrix hidden, float label_smoothing,
             .gradient = training ? ft_matrix_rows(logits_gradient, 0, rows) : (ft_matrix){0},
             .loss_sum = &pass->model->totals->loss,
         };
-        ft_linear(pass, x, weights.matrices[FT_INPUT_MATRIX], scale, loss.logits);
+        ft_linear(pass, x, head, scale, false, loss.logits);
         FT_CALL(pass->runtime, cross_entropy, &loss);
         if (training) {
-            ft_linear_input_gradient(pass, loss.gradient, weights.matrices[FT_INPUT_MATRIX], scale,
-                                     false, ft_matrix_rows(hidden_gradient, first, rows));
-            ft_linear_weight_gradient(pass, loss.gradient, x, scale,
-                                      gradients.matrices[FT_INPUT_MATRIX]);
+            ft_linear_input_gradient(pass, loss.gradient, head, scale, false,
+                                     ft_matrix_rows(hidden_gradient, first, rows));
+        }
+        if (head_gradient.data != NULL) {
+            ft_linear_weight_gradient(pass, loss.gradient, x, scale, head_gradient);
         }
     }
 
     ft_release(pass, logits);
-    if (training) {
-        ft_return_gradients(pass->parameters, head);
-    }
-    ft_return_weights(pass->parameters, &weights);
+    ft_end_visit(&visit);
 }

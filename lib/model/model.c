@@ -10,6 +10,28 @@ static size_t most_buffers(const ft_layout *layout) {
     return 5 * (size_t)layout->chain_length + 32;
 }
 
+static ft_status create_parameters(ft_model *model, const ft_model_options *options,
+                                   ft_error *error) {
+    const ft_layout *layout = model->layout;
+    const bool trains = options->optimizer != FT_NO_OPTIMIZER;
+    const ft_parameter_options base = {options->precision, options->spread,
+                                       .frozen = !trains || layout->adapters != NULL,
+                                       options->bucket_bytes};
+    FT_TRY(ft_parameters_create(&model->parameters, layout, &model->arena, &model->courier, &base,
+                                error));
+    if (layout->adapters == NULL) {
+        return FT_OK;
+    }
+    const ft_parameter_options adapters = {
+        .precision = options->precision == FT_FP32 ? FT_FP32 : FT_BF16_STANDING,
+        .spread = {.rank = options->spread.rank, .ranks = options->spread.ranks},
+        .frozen = !trains,
+        .bucket_bytes = options->bucket_bytes,
+    };
+    return ft_parameters_create(&model->adapters, layout->adapters, &model->arena, &model->courier,
+                                &adapters, error);
+}
+
 static ft_status create_parts(ft_model *model, const ft_runtime *runtime,
                               const ft_model_options *options, ft_error *error) {
     const ft_layout *layout = model->layout;
@@ -20,13 +42,14 @@ static ft_status create_parts(ft_model *model, const ft_runtime *runtime,
     }
     FT_TRY(ft_arena_create(&model->arena, runtime, options->arena_bytes, most_buffers(layout),
                            options->check_arena, error));
-    FT_TRY(
-        ft_parameters_create(&model->parameters, layout, &model->arena, options->precision, error));
-    if (options->among_ranks) {
-        model->parameters.reducer = ft_reducer_create(runtime);
-        model->parameters.bucket_bytes = options->bucket_bytes;
+    model->courier = ft_courier_create(runtime, &options->spread);
+    FT_TRY(create_parameters(model, options, error));
+    FT_TRY(ft_optimizer_create(&model->optimizer, options->optimizer, options->averages,
+                               ft_trained_parameters(model), error));
+    if (options->spread.ranks > 1) {
+        model->ferry =
+            ft_arena_take(&model->arena, FT_WORKSPACE, FT_PIECE_ELEMENTS * sizeof(float));
     }
-    FT_TRY(ft_optimizer_create(&model->optimizer, options->optimizer, &model->parameters, error));
     model->totals = ft_arena_take(&model->arena, FT_WORKSPACE, sizeof *model->totals);
     for (int side = 0; side < FT_SIDES; side++) {
         model->positions[side] = ft_positions_of(&layout->architecture, side == FT_SOURCE);
@@ -49,8 +72,11 @@ ft_status ft_model_create(ft_model *model, const ft_layout *layout, const ft_run
 
 void ft_model_destroy(ft_model *model) {
     ft_optimizer_destroy(&model->optimizer);
+    ft_parameters_destroy(&model->adapters);
     ft_parameters_destroy(&model->parameters);
     ft_arena_destroy(&model->arena);
+    ft_courier_destroy(&model->courier);
+    ft_origin_destroy(&model->origin);
     free(model->saved);
     free(model->caches);
     *model = (ft_model){0};
@@ -60,7 +86,8 @@ void *ft_take_scratch(ft_model *model, const ft_batch *batch) {
     const ft_architecture *shape = &model->layout->architecture;
     const ft_runtime *runtime = model->arena.runtime;
     const int64_t widest =
-        ft_max(ft_max(shape->d_model, shape->d_ff), (int64_t)shape->num_heads * shape->d_kv);
+        ft_max(ft_max(shape->d_model, shape->d_ff),
+               ft_max((int64_t)shape->num_heads * shape->d_kv, model->layout->lora.rank));
     const ft_limits limits = {
         .rows = ft_max(batch->rows[FT_SOURCE], batch->rows[FT_TARGET]),
         .sequences = batch->size.sequences,
@@ -91,9 +118,8 @@ ft_pass ft_pass_of(ft_model *model, const ft_batch *batch, const ft_training_opt
         .model = model,
         .runtime = model->arena.runtime,
         .architecture = &model->layout->architecture,
-        .parameters = &model->parameters,
         .arena = &model->arena,
-        .type = ft_working_type(model->parameters.precision),
+        .type = ft_working_type(model->parameters.options.precision),
         .training = training,
         .batch = batch,
     };
@@ -102,6 +128,8 @@ ft_pass ft_pass_of(ft_model *model, const ft_batch *batch, const ft_training_opt
 static void run_pass(ft_model *model, const ft_batch *batch, float label_smoothing,
                      const ft_training_options *training) {
     void *scratch = ft_take_scratch(model, batch);
+    ft_begin_pass(&model->parameters, training != NULL ? FT_TRAINING_PASS : FT_EVALUATION_PASS,
+                  training != NULL ? training->segments : NULL);
     ft_pass pass = ft_pass_of(model, batch, training);
     pass.inputs = ft_send_batch(model, batch);
     (training != NULL ? ft_t5_train : ft_t5_evaluate)(&pass, label_smoothing);
@@ -116,23 +144,43 @@ void ft_model_evaluate(ft_model *model, const ft_batch *batch, float label_smoot
     run_pass(model, batch, label_smoothing, NULL);
 }
 
-static void sum_over_ranks(ft_model *model) {
-    ft_start_sum(&model->parameters.reducer, &(ft_all_reduce){&model->totals->loss, true, 1});
-    ft_await_sums(&model->parameters.reducer);
+bool ft_model_keeps_step(const ft_model *model, ft_pass_kind kind) {
+    const ft_parameter_options *options = &model->parameters.options;
+    return options->spread.shard == FT_SHARD_FULL || (options->spread.shard == FT_SHARD_GRADIENTS &&
+                                                      kind == FT_TRAINING_PASS && !options->frozen);
+}
+
+void ft_model_sit_out(ft_model *model, ft_pass_kind kind, const ft_segments *segments) {
+    ft_parameters *parameters = &model->parameters;
+    ft_begin_pass(parameters, kind, segments);
+    for (int i = 0; i < parameters->route.count; i++) {
+        const ft_stop *stop = &parameters->route.stops[i];
+        const ft_loan loan = ft_borrow(parameters, stop->layer, stop->needs);
+        ft_give_back(parameters, &loan);
+    }
+}
+
+/* The loss, or with 2 the squares too. */
+static void sum_totals(ft_model *model, int64_t count) {
+    ft_courier_follow(&model->courier);
+    ft_courier_sum(&model->courier, &(ft_all_reduce){model->totals, true, count});
+    ft_courier_await(&model->courier);
 }
 
 void ft_model_finish_evaluation(ft_model *model) {
-    sum_over_ranks(model);
+    sum_totals(model, 1);
 }
 
 void ft_model_begin_update(ft_model *model) {
     ft_model_clear_totals(model);
-    ft_gradients_begin(&model->parameters);
+    ft_gradients_begin(ft_trained_parameters(model));
 }
 
 void ft_model_train(ft_model *model, const ft_batch *batch, float label_smoothing,
                     const ft_training_options *options) {
-    model->parameters.last_pass = options->last;
+    /* A rank that sits the pass out could not put buckets between the same other collectives. */
+    ft_trained_parameters(model)->sends_buckets =
+        options->last && !ft_model_keeps_step(model, FT_TRAINING_PASS);
     run_pass(model, batch, label_smoothing, options);
 }
 
@@ -140,22 +188,21 @@ void ft_model_train(ft_model *model, const ft_batch *batch, float label_smoothin
 static const ft_batch smallest = {.size = {1, {1, 1}, {1, 1}}, .rows = {1, 1}};
 
 void ft_model_finish_gradients(ft_model *model) {
-    ft_complete_gradients(&model->parameters);
-    sum_over_ranks(model);
+    ft_parameters *trained = ft_trained_parameters(model);
     void *scratch = ft_take_scratch(model, &smallest);
-    FT_CALL(model->arena.runtime, sum_squares, model->parameters.gradients, model->layout->elements,
-            &model->totals->gradient_squares);
+    ft_finish_gradients(trained, &model->totals->gradient_squares);
     ft_arena_release(&model->arena, scratch);
+    sum_totals(model, trained->owners != NULL ? 2 : 1);
 }
 
 void ft_model_apply_update(ft_model *model, const ft_optimizer_step *step) {
     ft_runtime_begin_phase(model->arena.runtime, "optimizer");
     void *scratch = ft_take_scratch(model, &smallest);
-    ft_optimizer_apply(&model->optimizer, &model->parameters, step);
+    ft_optimizer_apply(&model->optimizer, ft_trained_parameters(model), step);
     ft_arena_release(&model->arena, scratch);
     ft_runtime_end_phase(model->arena.runtime);
 }
 
 void ft_model_end_update(ft_model *model) {
-    ft_gradients_end(&model->parameters);
+    ft_gradients_end(ft_trained_parameters(model));
 }

@@ -4,13 +4,14 @@
  *     ft_model_train          for each micro-batch, if this rank has any
  *     ft_model_finish_gradients
  *     ft_model_apply_update   once `totals` have been read and found finite
- *     ft_model_end_update
+ *     ft_model_end_update     which may also come early
  *
  * None of this waits for the device or reads from it, so all of it also runs on the meter. */
 #ifndef FT_MODEL_MODEL_H
 #define FT_MODEL_MODEL_H
 
 #include "model/optimizer.h"
+#include "model/origin.h"
 #include "model/positions.h"
 #include "model/segments.h"
 
@@ -27,6 +28,10 @@ typedef enum {
     FT_SUBLAYER_BACKWARD_BEGINS,
 } ft_moment;
 
+static inline uint32_t ft_dropout_threshold(double rate) {
+    return rate < 65535.0 / 65536 ? (uint32_t)(rate * 65536 + 0.5) : 65535;
+}
+
 typedef struct {
     const ft_segments *segments;
     uint32_t dropout_threshold;
@@ -39,8 +44,12 @@ typedef struct {
 typedef struct {
     const ft_layout *layout;
     ft_arena arena;
+    ft_courier courier;
     ft_parameters parameters;
+    ft_parameters adapters; /* zeroed if the layout has none; every rank holds all of them */
     ft_optimizer optimizer;
+    float *ferry; /* [FT_PIECE_ELEMENTS] on the device, for saving and loading among ranks */
+    ft_origin origin;
     ft_totals *totals; /* on the device */
     ft_positions positions[FT_SIDES];
     int32_t *position_words[FT_SIDES]; /* on the device */
@@ -49,20 +58,32 @@ typedef struct {
     uint64_t fingerprint; /* of the weights that it started from; taken only among ranks */
 } ft_model;
 
+enum { FT_PIECE_ELEMENTS = 1 << 17 }; /* of a tensor, on their way to or from a file */
+
+static inline ft_parameters *ft_trained_parameters(ft_model *model) {
+    return model->layout->adapters != NULL ? &model->adapters : &model->parameters;
+}
+
 typedef struct {
     ft_precision precision;
-    ft_optimizer_kind optimizer;
+    ft_optimizer_kind optimizer; /* without one, nothing is trained */
+    bool averages;               /* the trained weights, from update to update */
+    ft_spread spread;
     size_t arena_bytes;
     bool check_arena;
-    bool among_ranks; /* the device is connected, and gradients and losses are summed over all */
     size_t bucket_bytes;
 } ft_model_options;
 
-/* Takes the arena. The model must not move, and needs ft_model_load or ft_model_initialize. */
+/* Takes the arena. The model must not move, and needs ft_model_load. */
 ft_status ft_model_create(ft_model *model, const ft_layout *layout, const ft_runtime *runtime,
                           const ft_model_options *options, ft_error *error);
 /* Does nothing to a zeroed model. */
 void ft_model_destroy(ft_model *model);
+
+/* Whether such passes move parameters between ranks. All ranks must then make equally many, and
+ * those that have run out of work sit them out. `segments` matters only in training. */
+bool ft_model_keeps_step(const ft_model *model, ft_pass_kind kind);
+void ft_model_sit_out(ft_model *model, ft_pass_kind kind, const ft_segments *segments);
 
 void ft_model_clear_totals(ft_model *model);
 void ft_model_evaluate(ft_model *model, const ft_batch *batch, float label_smoothing);

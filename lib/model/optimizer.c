@@ -2,34 +2,10 @@
 
 #include <stdlib.h>
 
-#include "base/numbers.h"
-
-enum { STATE_ALIGNMENT = 16 }; /* elements */
-
-/* Of state[part], rounded up so that the next one is aligned. */
-static int64_t state_elements(ft_optimizer_kind kind, const ft_tensor *tensor, int part) {
-    const int64_t elements = kind == FT_ADAMW ? ft_tensor_elements(tensor)
-                             : part == 0      ? tensor->rows
-                                              : tensor->columns;
-    return ft_round_up(elements, STATE_ALIGNMENT);
-}
-
-static float *take_state(ft_optimizer_kind kind, const ft_parameters *parameters) {
-    const ft_layout *layout = parameters->layout;
-    size_t bytes = 0;
-    for (int i = 0; i < layout->tensor_count; i++) {
-        for (int part = 0; part < 2; part++) {
-            bytes += (size_t)state_elements(kind, &layout->tensors[i], part) * sizeof(float);
-        }
-    }
-    float *state = ft_arena_take(parameters->arena, FT_OPTIMIZER_STATE, bytes);
-    FT_CALL(parameters->arena->runtime, fill, state, 0, bytes);
-    return state;
-}
-
-ft_status ft_optimizer_create(ft_optimizer *optimizer, ft_optimizer_kind kind,
+ft_status ft_optimizer_create(ft_optimizer *optimizer, ft_optimizer_kind kind, bool averages,
                               const ft_parameters *parameters, ft_error *error) {
     const ft_layout *layout = parameters->layout;
+    const ft_home home = parameters->gradients.home;
     *optimizer = (ft_optimizer){.kind = kind};
     if (kind == FT_NO_OPTIMIZER) {
         return FT_OK;
@@ -38,51 +14,190 @@ ft_status ft_optimizer_create(ft_optimizer *optimizer, ft_optimizer_kind kind,
     if (optimizer->tensors == NULL) {
         return FT_OUT_OF_MEMORY(error);
     }
-    float *state = take_state(kind, parameters);
-    for (int i = 0; i < layout->tensor_count; i++) {
-        const ft_tensor *tensor = &layout->tensors[i];
-        ft_trained_tensor *trained = &optimizer->tensors[i];
-        trained->rows = tensor->rows;
-        trained->columns = tensor->columns;
-        trained->weights = parameters->weights + tensor->offset;
-        if (parameters->standing_copy != NULL && tensor->is_operand) {
-            trained->working_copy = (uint16_t *)parameters->standing_copy + tensor->offset;
-        }
-        for (int part = 0; part < 2; part++) {
-            const int64_t elements = state_elements(kind, tensor, part);
-            trained->state[part] = elements > 0 ? state : NULL;
-            state += elements;
-        }
+    static const ft_form factors[] = {FT_FP32_PER_ROW, FT_FP32_PER_COLUMN};
+    for (int part = 0; part < 2; part++) {
+        FT_TRY(ft_store_create(&optimizer->state[part], layout, parameters->arena,
+                               kind == FT_ADAMW ? FT_ALL_FP32 : factors[part], home, error));
+        ft_store_take(&optimizer->state[part], FT_OPTIMIZER_STATE);
+    }
+    if (averages) {
+        FT_TRY(ft_store_create(&optimizer->average, layout, parameters->arena, FT_ALL_FP32, home,
+                               error));
+        ft_store_take(&optimizer->average, FT_OPTIMIZER_STATE);
     }
     return FT_OK;
 }
 
 void ft_optimizer_destroy(ft_optimizer *optimizer) {
+    ft_store_destroy(&optimizer->state[0]);
+    ft_store_destroy(&optimizer->state[1]);
+    ft_store_destroy(&optimizer->average);
     free(optimizer->tensors);
     *optimizer = (ft_optimizer){0};
 }
 
-void ft_optimizer_apply(ft_optimizer *optimizer, const ft_parameters *parameters,
-                        const ft_optimizer_step *step) {
-    const ft_layout *layout = parameters->layout;
-    for (int i = 0; i < layout->tensor_count; i++) {
+/* What an update writes. It reads all of them too, but for the standing copy. */
+enum { MASTERS, FIRST_STATE, SECOND_STATE, AVERAGE, STANDING, STORE_COUNT };
+
+typedef struct {
+    ft_optimizer *optimizer;
+    ft_parameters *parameters;
+    const ft_optimizer_step *step;
+    const ft_store *stores[STORE_COUNT];
+    ft_image images[STORE_COUNT]; /* on the device, of the layer in hand */
+    int listed;                   /* tensors */
+} updater;
+
+static void list_tensors(updater *self, const ft_layer *layer) {
+    const ft_layout *layout = self->parameters->layout;
+    const ft_image gradients = ft_gradients_on_device(self->parameters, layer);
+    for (int i = layer->first_tensor; i < layer->end_tensor; i++) {
         const ft_tensor *tensor = &layout->tensors[i];
-        optimizer->tensors[i].gradient = parameters->gradients + tensor->offset;
-        optimizer->tensors[i].weight_decay = tensor->decays ? (float)step->weight_decay : 0;
+        self->optimizer->tensors[self->listed++] = (ft_trained_tensor){
+            .rows = tensor->rows,
+            .columns = tensor->columns,
+            .weights = ft_tensor_in(self->images[MASTERS], layout, tensor),
+            .working_copy =
+                tensor->is_operand ? ft_tensor_in(self->images[STANDING], layout, tensor) : NULL,
+            .gradient = ft_tensor_in(gradients, layout, tensor),
+            .state = {ft_tensor_in(self->images[FIRST_STATE], layout, tensor),
+                      ft_tensor_in(self->images[SECOND_STATE], layout, tensor)},
+            .weight_decay = tensor->decays ? (float)self->step->weight_decay : 0,
+        };
     }
+}
+
+static void update_listed(updater *self) {
+    const ft_runtime *runtime = self->parameters->arena->runtime;
     const ft_update update = {
-        .tensors = optimizer->tensors,
-        .count = layout->tensor_count,
-        .step = step->step,
-        .gradient_scale = step->gradient_scale,
-        .learning_rate = step->learning_rate,
-        .beta1 = step->beta1,
-        .beta2 = step->beta2,
-        .epsilon = step->epsilon,
+        .tensors = self->optimizer->tensors,
+        .count = self->listed,
+        .step = self->step->step,
+        .gradient_scale = self->step->gradient_scale,
+        .learning_rate = self->step->learning_rate,
+        .beta1 = self->step->beta1,
+        .beta2 = self->step->beta2,
+        .epsilon = self->step->epsilon,
     };
-    if (optimizer->kind == FT_ADAMW) {
-        FT_CALL(parameters->arena->runtime, adamw, &update);
-    } else {
-        FT_CALL(parameters->arena->runtime, adafactor, &update);
+    if (self->listed > 0 && self->optimizer->kind == FT_ADAMW) {
+        FT_CALL(runtime, adamw, &update);
+    } else if (self->listed > 0) {
+        FT_CALL(runtime, adafactor, &update);
+    }
+    self->listed = 0;
+}
+
+/* What the optimizers' kernels leave undone: the standing copy's fp32 part, and the average. */
+static void follow_masters(const updater *self, const ft_layer *layer) {
+    const ft_runtime *runtime = self->parameters->arena->runtime;
+    const ft_layout *layout = self->parameters->layout;
+    const ft_image *images = self->images;
+    if (images[STANDING].data != NULL && layer->operands > layer->begin) {
+        FT_CALL(runtime, copy, FT_STREAM_COMPUTE, FT_DEVICE_TO_DEVICE, images[STANDING].data,
+                images[MASTERS].data, (size_t)(layer->operands - layer->begin) * sizeof(float));
+    }
+    for (int i = layer->first_tensor; i < layer->end_tensor && images[AVERAGE].data != NULL; i++) {
+        FT_CALL(runtime, blend,
+                &(ft_blend){.input = ft_matrix_in(images[MASTERS], layout, &layout->tensors[i]),
+                            .output = ft_matrix_in(images[AVERAGE], layout, &layout->tensors[i]),
+                            .input_weight = (float)(1 - self->step->average_decay),
+                            .output_weight = (float)self->step->average_decay});
+    }
+}
+
+/* ---- On the device: all tensors at once ---------------------------------------------------- */
+
+static void for_own_layers(updater *self, void (*visit)(updater *, const ft_layer *)) {
+    const ft_layout *layout = self->parameters->layout;
+    for (int i = 0; i < layout->layer_count; i++) {
+        if (ft_holds(&self->parameters->gradients, &layout->layers[i])) {
+            visit(self, &layout->layers[i]);
+        }
+    }
+}
+
+static void find_images(updater *self, const ft_layer *layer) {
+    for (int i = 0; i < STORE_COUNT; i++) {
+        self->images[i] = ft_image_in(self->stores[i], layer);
+    }
+}
+
+static void list_in_place(updater *self, const ft_layer *layer) {
+    find_images(self, layer);
+    list_tensors(self, layer);
+}
+
+static void follow_in_place(updater *self, const ft_layer *layer) {
+    find_images(self, layer);
+    follow_masters(self, layer);
+}
+
+static void publish_weights(ft_parameters *parameters) {
+    const ft_layout *layout = parameters->layout;
+    ft_courier_follow(parameters->courier);
+    for (int i = 0; i < layout->layer_count; i++) {
+        const ft_image image = ft_image_in(ft_working_store(parameters), &layout->layers[i]);
+        ft_courier_broadcast(parameters->courier,
+                             &(ft_rooted){image.data,
+                                          ft_layer_bytes(layout, &layout->layers[i], image.form),
+                                          parameters->owners[i]});
+    }
+    ft_courier_await(parameters->courier);
+}
+
+/* ---- From the host: a layer at a time ------------------------------------------------------ */
+
+static void copy_images(const updater *self, const ft_layer *layer, ft_direction direction) {
+    ft_parameters *parameters = self->parameters;
+    const bool upward = direction == FT_HOST_TO_DEVICE;
+    ft_courier_follow(parameters->courier);
+    for (int i = 0; i < (upward ? STANDING : STORE_COUNT); i++) {
+        const ft_image home = ft_image_in(self->stores[i], layer);
+        char *copy = self->images[i].data;
+        if (home.data != NULL) {
+            ft_courier_copy(parameters->courier, direction, upward ? copy : home.data,
+                            upward ? home.data : copy,
+                            ft_layer_bytes(parameters->layout, layer, home.form));
+        }
+    }
+    ft_courier_await(parameters->courier);
+}
+
+/* Not overlapped: the kernels move each byte far faster than the bus does. */
+static void update_through_device(updater *self, const ft_layer *layer) {
+    copy_images(self, layer, FT_HOST_TO_DEVICE);
+    list_tensors(self, layer);
+    update_listed(self);
+    follow_masters(self, layer);
+    copy_images(self, layer, FT_DEVICE_TO_HOST);
+}
+
+static void update_from_host(updater *self) {
+    ft_arena *arena = self->parameters->arena;
+    for (int i = 0; i < STORE_COUNT; i++) {
+        const ft_store *store = self->stores[i];
+        if (ft_store_exists(store)) {
+            const size_t bytes = ft_largest_layer_bytes(store->layout, store->form);
+            self->images[i] = (ft_image){ft_arena_take(arena, FT_WORKSPACE, bytes), store->form};
+        }
+    }
+    for_own_layers(self, update_through_device);
+    ft_arena_release(arena, self->images[MASTERS].data);
+}
+
+void ft_optimizer_apply(ft_optimizer *optimizer, ft_parameters *parameters,
+                        const ft_optimizer_step *step) {
+    updater self = {optimizer, parameters, step,
+                    .stores = {&parameters->masters, &optimizer->state[0], &optimizer->state[1],
+                               &optimizer->average, &parameters->standing}};
+    if (parameters->options.spread.offload) {
+        update_from_host(&self);
+        return;
+    }
+    for_own_layers(&self, list_in_place);
+    update_listed(&self);
+    for_own_layers(&self, follow_in_place);
+    if (parameters->options.spread.shard == FT_SHARD_GRADIENTS) {
+        publish_weights(parameters);
     }
 }

@@ -1,4 +1,5 @@
-/* AdamW and Adafactor, as transformers' Trainer sets them up. The formulas are in backend.h. */
+/* AdamW and Adafactor, as transformers' Trainer sets them up, and the running average of the
+ * weights. The formulas are in backend.h. A layer's state lives where its gradients do. */
 #ifndef FT_MODEL_OPTIMIZER_H
 #define FT_MODEL_OPTIMIZER_H
 
@@ -8,7 +9,9 @@ typedef enum { FT_NO_OPTIMIZER, FT_ADAMW, FT_ADAFACTOR } ft_optimizer_kind;
 
 typedef struct {
     ft_optimizer_kind kind;
-    ft_trained_tensor *tensors; /* as in the layout */
+    ft_store state[2];          /* as in ft_trained_tensor */
+    ft_store average;           /* may not exist */
+    ft_trained_tensor *tensors; /* room for all of the layout's */
 } ft_optimizer;
 
 typedef struct {
@@ -16,14 +19,16 @@ typedef struct {
     float gradient_scale;
     double learning_rate, weight_decay;
     double beta1, beta2, epsilon;
+    double average_decay; /* the share of the old average in the new one */
 } ft_optimizer_step;
 
-/* Takes its state from the parameters' arena, as zeros. */
-ft_status ft_optimizer_create(ft_optimizer *optimizer, ft_optimizer_kind kind,
+/* Its state starts as zeros. Destroy it whatever the outcome. */
+ft_status ft_optimizer_create(ft_optimizer *optimizer, ft_optimizer_kind kind, bool averages,
                               const ft_parameters *parameters, ft_error *error);
 void ft_optimizer_destroy(ft_optimizer *optimizer);
 
-void ft_optimizer_apply(ft_optimizer *optimizer, const ft_parameters *parameters,
+/* Updates every copy of the weights, on every rank. */
+void ft_optimizer_apply(ft_optimizer *optimizer, ft_parameters *parameters,
                         const ft_optimizer_step *step);
 
 #endif

@@ -1,13 +1,13 @@
-/* The seam between the layers and their parameters. A layer asks for its weights before it uses
- * them and hands its gradients back afterwards; it never knows where either lives in between.
+/* The seam between the layers and their parameters. A layer is borrowed for as long as it is worked
+ * on; the work never knows where its weights and gradients live in between, or in which type.
  *
- * Borrowing may take workspace, so give back in reverse order, like any other workspace. */
+ * One layer is borrowed at a time. That may take workspace, which giving it back releases. */
 #ifndef FT_MODEL_PARAMETERS_H
 #define FT_MODEL_PARAMETERS_H
 
-#include "device/arena.h"
-#include "model/layout.h"
-#include "model/reducer.h"
+#include "model/courier.h"
+#include "model/route.h"
+#include "model/store.h"
 
 typedef enum {
     FT_FP32,
@@ -16,55 +16,81 @@ typedef enum {
                        */
 } ft_precision;
 
-/* A layer's weights, with the matrices in the working type; or its gradients, all fp32. */
-typedef struct {
-    float *fp32_part;
-    ft_matrix matrices[FT_MATRIX_COUNT];
-    void *workspace; /* what borrowing took, if anything */
-} ft_layer_view;
-
-typedef struct {
-    const ft_layout *layout;
-    ft_arena *arena;
-    ft_precision precision;
-    float *weights;
-    void *standing_copy;
-    ft_reducer reducer;
-    size_t bucket_bytes; /* a bucket leaves once it has as many */
-
-    /* During an update */
-    float *gradients;
-    bool last_pass;
-    int *contributions;   /* [layers]: made so far in the last pass */
-    int complete_layers;  /* always a prefix of the layout */
-    int64_t bucket_begin; /* elements before this have left in a bucket */
-} ft_parameters;
-
 static inline ft_dtype ft_working_type(ft_precision precision) {
     return precision == FT_FP32 ? FT_F32 : FT_BF16;
 }
 
-/* The weights start as zeros. */
+typedef struct {
+    ft_precision precision;
+    ft_spread spread;
+    bool frozen;         /* there are no gradients, and a standing copy is the only one */
+    size_t bucket_bytes; /* finished gradients that stay on every rank leave in such amounts */
+} ft_parameter_options;
+
+/* Room for two layers in transit: one at each end of a block. */
+typedef struct {
+    char *block;
+    size_t bytes;
+} ft_berths;
+
+typedef struct {
+    const ft_layout *layout;
+    ft_arena *arena;
+    ft_courier *courier;
+    ft_parameter_options options;
+    int *owners; /* by layer; NULL unless sharded */
+    ft_store masters, standing, gradients;
+
+    /* During an update */
+    int *contributions;   /* by layer: made so far; if gradients stay, only in the last pass */
+    bool sends_buckets;   /* set for the last pass */
+    int complete_layers;  /* always a prefix of the layout */
+    int64_t bucket_begin; /* elements before this have left in a bucket */
+
+    /* For whatever travels */
+    ft_route route; /* no stops unless the pass moves something */
+    int next_stop;
+    ft_berths weight_berths, gradient_berths;
+    struct {
+        const ft_layer *layer;
+        ft_image image;
+        int count; /* so far, which tells the berth */
+    } fetched;
+} ft_parameters;
+
+/* The weights start as zeros. Destroy the parameters whatever the outcome. */
 ft_status ft_parameters_create(ft_parameters *parameters, const ft_layout *layout, ft_arena *arena,
-                               ft_precision precision, ft_error *error);
+                               ft_courier *courier, const ft_parameter_options *options,
+                               ft_error *error);
 void ft_parameters_destroy(ft_parameters *parameters);
 
-/* After `weights` were written by anything but the optimizer. */
-void ft_parameters_refresh(ft_parameters *parameters);
+/* The weights that passes read. */
+static inline const ft_store *ft_working_store(const ft_parameters *parameters) {
+    return ft_store_exists(&parameters->standing) ? &parameters->standing : &parameters->masters;
+}
 
-ft_layer_view ft_borrow_weights(ft_parameters *parameters, const ft_layer *layer);
-void ft_return_weights(ft_parameters *parameters, const ft_layer_view *weights);
+/* Before each pass. */
+void ft_begin_pass(ft_parameters *parameters, ft_pass_kind kind, const ft_segments *segments);
 
-/* Gradients exist only during an update, and start at zero. */
+typedef struct {
+    const ft_layer *layer;
+    ft_image weights;   /* with the matrices in the working type */
+    ft_image gradients; /* to add to; none if frozen */
+    void *workspace;
+} ft_loan;
+
+ft_loan ft_borrow(ft_parameters *parameters, const ft_layer *layer, ft_needs needs);
+void ft_give_back(ft_parameters *parameters, const ft_loan *loan);
+
+/* Gradients exist only during an update, and start at zero. It may end unfinished. */
 void ft_gradients_begin(ft_parameters *parameters);
 void ft_gradients_end(ft_parameters *parameters);
 
-/* To add to. In the update's last pass, handing back a layer's last contribution completes it,
- * and complete layers leave a bucket at a time. */
-ft_layer_view ft_borrow_gradients(ft_parameters *parameters, const ft_layer *layer);
-void ft_return_gradients(ft_parameters *parameters, const ft_layer *layer);
+/* After the last pass: makes the gradients that this rank holds the sums over all ranks, and adds
+ * up their squares. Needs scratch. */
+void ft_finish_gradients(ft_parameters *parameters, double *squares);
 
-/* Completes the layers that are not: all of them, on a rank that had no examples. */
-void ft_complete_gradients(ft_parameters *parameters);
+/* Between passes: a layer's gradients on the device, until the next call. This rank holds them. */
+ft_image ft_gradients_on_device(ft_parameters *parameters, const ft_layer *layer);
 
 #endif

@@ -12,7 +12,6 @@ typedef struct {
     ft_model *model;
     const ft_runtime *runtime;
     const ft_architecture *architecture;
-    ft_parameters *parameters;
     ft_arena *arena;
     ft_dtype type;                       /* of matrix operands */
     const ft_training_options *training; /* NULL when evaluating */

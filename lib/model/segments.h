@@ -3,6 +3,7 @@
 #ifndef FT_MODEL_SEGMENTS_H
 #define FT_MODEL_SEGMENTS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef enum {
@@ -17,5 +18,18 @@ enum { FT_MAX_SUBLAYERS = 5 * 1024 };
 typedef struct {
     uint8_t roles[FT_MAX_SUBLAYERS];
 } ft_segments;
+
+static inline bool ft_ends_segment(const ft_segments *segments, int index, int stack_end) {
+    return segments->roles[index] != FT_KEPT &&
+           (index + 1 == stack_end || segments->roles[index + 1] != FT_CONTINUES_SEGMENT);
+}
+
+/* Of the segment that the sublayer is in. */
+static inline int ft_segment_start(const ft_segments *segments, int index) {
+    while (segments->roles[index] == FT_CONTINUES_SEGMENT) {
+        index--;
+    }
+    return index;
+}
 
 #endif

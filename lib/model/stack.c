@@ -63,22 +63,24 @@ static ft_embed bias_lookup(const ft_stack *stack, const ft_layer_view *table, f
 
 typedef ft_embed (*lookup_of)(const ft_stack *stack, const ft_layer_view *table, ft_matrix rows);
 
+static ft_visit visit_layer(const ft_stack *stack, const ft_layer *layer, ft_needs needs) {
+    return ft_begin_visit(stack->pass, stack->side, layer, needs);
+}
+
 static void look_up(const ft_stack *stack, const ft_layer *layer, lookup_of lookup,
                     ft_matrix rows) {
-    const ft_pass *pass = stack->pass;
-    const ft_layer_view table = ft_borrow_weights(pass->parameters, layer);
-    const ft_embed op = lookup(stack, &table, rows);
-    FT_CALL(pass->runtime, embed, &op);
-    ft_return_weights(pass->parameters, &table);
+    const ft_visit visit = visit_layer(stack, layer, FT_NEEDS_WEIGHTS);
+    const ft_embed op = lookup(stack, &visit.weights, rows);
+    FT_CALL(stack->pass->runtime, embed, &op);
+    ft_end_visit(&visit);
 }
 
 static void look_up_backward(const ft_stack *stack, const ft_layer *layer, lookup_of lookup,
                              ft_matrix rows_gradient) {
-    const ft_pass *pass = stack->pass;
-    const ft_layer_view table = ft_borrow_gradients(pass->parameters, layer);
-    const ft_embed op = lookup(stack, &table, rows_gradient);
-    FT_CALL(pass->runtime, embed_backward, &op);
-    ft_return_gradients(pass->parameters, layer);
+    const ft_visit visit = visit_layer(stack, layer, FT_NEEDS_GRADIENTS);
+    const ft_embed op = lookup(stack, &visit.gradients, rows_gradient);
+    FT_CALL(stack->pass->runtime, embed_backward, &op);
+    ft_end_visit(&visit);
 }
 
 /* ---- Forward ------------------------------------------------------------------------------- */
@@ -110,17 +112,17 @@ static void run_sublayer(const ft_stack *stack, int index, stream *x, ft_matrix 
     ft_saved *saved = &pass->model->saved[index];
     ft_runtime_begin_phase(pass->runtime, sublayer_names[sublayer->kind]);
     ft_observe(pass, FT_SUBLAYER_BEGINS, index);
-    const ft_layer_view weights = ft_borrow_weights(pass->parameters, sublayer->layer);
+    const ft_visit visit = visit_layer(stack, sublayer->layer, FT_NEEDS_WEIGHTS);
 
-    add_and_norm(stack, index, &weights, x, sum, x->branch);
+    add_and_norm(stack, index, &visit.weights, x, sum, x->branch);
     *saved = (ft_saved){.input = x->residual};
-    ft_sublayer_open(stack, index, &weights, x->branch, saved);
+    ft_sublayer_open(stack, index, &visit, x->branch, saved);
     ft_observe(pass, FT_SUBLAYER_CLOSES, index);
     if (branch_wanted) {
-        ft_sublayer_close(stack, index, &weights, saved, x->branch);
+        ft_sublayer_close(stack, index, &visit, saved, x->branch);
     }
 
-    ft_return_weights(pass->parameters, &weights);
+    ft_end_visit(&visit);
     ft_observe(pass, FT_SUBLAYER_ENDS, index);
     ft_runtime_end_phase(pass->runtime);
 }
@@ -129,9 +131,9 @@ static ft_matrix final_norm(ft_stack *stack, stream *x, ft_matrix sum) {
     const ft_pass *pass = stack->pass;
     const int index = stack->layout->end;
     const ft_matrix output = keep_rows(stack, pass->type);
-    const ft_layer_view weights = ft_borrow_weights(pass->parameters, stack->layout->final_norm);
-    add_and_norm(stack, index, &weights, x, sum, output);
-    ft_return_weights(pass->parameters, &weights);
+    const ft_visit visit = visit_layer(stack, stack->layout->final_norm, FT_NEEDS_WEIGHTS);
+    add_and_norm(stack, index, &visit.weights, x, sum, output);
+    ft_end_visit(&visit);
     stack->final_sum = sum;
 
     const ft_dropout dropout = ft_dropout_at(stack, FT_INSIDE, index);
@@ -169,17 +171,15 @@ ft_matrix ft_stack_forward(ft_stack *stack) {
 /* ---- Backward ------------------------------------------------------------------------------ */
 
 static ft_norm_backward norm_backward_of(const ft_stack *stack, int index, ft_matrix sum,
-                                         const ft_layer_view *weights,
-                                         const ft_layer_view *gradients,
-                                         const stream_gradient *gradient) {
+                                         const ft_visit *visit, const stream_gradient *gradient) {
     return (ft_norm_backward){
         .sum = sum,
-        .weight = weights->fp32_part,
+        .weight = visit->weights.fp32_part,
         .epsilon = (float)stack->pass->architecture->epsilon,
         .normed = gradient->normed,
         .sum_gradient = gradient->sum,
         .accumulate = index < stack->layout->end, /* nothing bypasses the final norm */
-        .weight_gradient = gradients->fp32_part,
+        .weight_gradient = visit->gradients.fp32_part,
         .dropout = ft_dropout_at(stack, FT_BEFORE, index),
         .branch_gradient = gradient->branch,
     };
@@ -187,23 +187,17 @@ static ft_norm_backward norm_backward_of(const ft_stack *stack, int index, ft_ma
 
 static void final_norm_backward(const ft_stack *stack, const stream_gradient *gradient) {
     const ft_pass *pass = stack->pass;
-    const ft_layer *layer = stack->layout->final_norm;
-    const ft_layer_view weights = ft_borrow_weights(pass->parameters, layer);
-    const ft_layer_view gradients = ft_borrow_gradients(pass->parameters, layer);
-    const ft_norm_backward norm = norm_backward_of(stack, stack->layout->end, stack->final_sum,
-                                                   &weights, &gradients, gradient);
+    const ft_visit visit = visit_layer(stack, stack->layout->final_norm, FT_NEEDS_BOTH);
+    const ft_norm_backward norm =
+        norm_backward_of(stack, stack->layout->end, stack->final_sum, &visit, gradient);
     FT_CALL(pass->runtime, norm_backward, &norm);
-    ft_return_gradients(pass->parameters, layer);
-    ft_return_weights(pass->parameters, &weights);
+    ft_end_visit(&visit);
     ft_release(pass, stack->final_sum);
 }
 
 /* Runs the segment that ends with `last` again, from its kept input, and keeps everything. */
 static void recompute_segment(const ft_stack *stack, int last, ft_matrix branch) {
-    int first = last;
-    while (role_of(stack, first) == FT_CONTINUES_SEGMENT) {
-        first--;
-    }
+    const int first = ft_segment_start(stack->pass->training->segments, last);
     FT_ASSERT(first >= stack->layout->first && role_of(stack, first) == FT_STARTS_SEGMENT);
     ft_runtime_begin_phase(stack->pass->runtime, "recompute");
     stream x = {stack->pass->model->saved[first].input, branch};
@@ -214,26 +208,18 @@ static void recompute_segment(const ft_stack *stack, int last, ft_matrix branch)
     ft_runtime_end_phase(stack->pass->runtime);
 }
 
-static bool ends_segment(const ft_stack *stack, int index) {
-    return role_of(stack, index) != FT_KEPT &&
-           (index + 1 == stack->layout->end || role_of(stack, index + 1) != FT_CONTINUES_SEGMENT);
-}
-
 static void run_sublayer_backward(const ft_stack *stack, int index,
                                   const stream_gradient *gradient) {
     const ft_pass *pass = stack->pass;
     const ft_sublayer *sublayer = &pass->model->layout->chain[index];
     const ft_saved *saved = &pass->model->saved[index];
     ft_runtime_begin_phase(pass->runtime, sublayer_names[sublayer->kind]);
-    const ft_layer_view weights = ft_borrow_weights(pass->parameters, sublayer->layer);
-    const ft_layer_view gradients = ft_borrow_gradients(pass->parameters, sublayer->layer);
+    const ft_visit visit = visit_layer(stack, sublayer->layer, FT_NEEDS_BOTH);
 
-    const ft_norm_backward norm =
-        norm_backward_of(stack, index, saved->input, &weights, &gradients, gradient);
-    ft_sublayer_backward(stack, index, &weights, &gradients, saved, &norm);
+    const ft_norm_backward norm = norm_backward_of(stack, index, saved->input, &visit, gradient);
+    ft_sublayer_backward(stack, index, &visit, saved, &norm);
 
-    ft_return_gradients(pass->parameters, sublayer->layer);
-    ft_return_weights(pass->parameters, &weights);
+    ft_end_visit(&visit);
     ft_release(pass, saved->input);
     ft_runtime_end_phase(pass->runtime);
 }
@@ -248,20 +234,25 @@ void ft_stack_backward(ft_stack *stack, ft_matrix output, ft_matrix output_gradi
 
     gradient.sum = temporary_rows(stack, FT_F32);
     gradient.branch = temporary_rows(stack, pass->type);
-    stack->bias_gradient = ft_temporary(pass, FT_F32, stack->bias.rows, stack->bias.columns);
-    FT_CALL(pass->runtime, fill, stack->bias_gradient.data, 0, ft_matrix_bytes(stack->bias));
+    const bool trains_tables = pass->model->layout->adapters == NULL;
+    if (trains_tables) {
+        stack->bias_gradient = ft_temporary(pass, FT_F32, stack->bias.rows, stack->bias.columns);
+        FT_CALL(pass->runtime, fill, stack->bias_gradient.data, 0, ft_matrix_bytes(stack->bias));
+    }
     final_norm_backward(stack, &gradient);
 
     for (int index = stack->layout->end - 1; index >= stack->layout->first; index--) {
         ft_observe(pass, FT_SUBLAYER_BACKWARD_BEGINS, index);
-        if (ends_segment(stack, index)) {
+        if (ft_ends_segment(pass->training->segments, index, stack->layout->end)) {
             recompute_segment(stack, index, gradient.normed);
         }
         run_sublayer_backward(stack, index, &gradient);
     }
 
-    look_up_backward(stack, stack->layout->bias, bias_lookup, stack->bias_gradient);
-    look_up_backward(stack, pass->model->layout->embedding, token_lookup, gradient.branch);
+    if (trains_tables) {
+        look_up_backward(stack, stack->layout->bias, bias_lookup, stack->bias_gradient);
+        look_up_backward(stack, pass->model->layout->embedding, token_lookup, gradient.branch);
+    }
     ft_release(pass, gradient.normed);
     ft_release(pass, stack->bias);
 }

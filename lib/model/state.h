@@ -1,7 +1,7 @@
 /* A model's part of a checkpoint. Every tensor is stored whole and by name, so what one layout,
  * backend or number of ranks has saved, any other can load.
  *
- * All ranks make these calls together, between updates. One of them names the folder and does all
+ * All ranks make these calls together, between updates. Rank 0 names the folder and does all
  * the file I/O; the others pass NULL and need no access to it. */
 #ifndef FT_MODEL_STATE_H
 #define FT_MODEL_STATE_H
@@ -9,8 +9,8 @@
 #include "device/staging.h"
 #include "model/model.h"
 
-/* The weights that training changes, as from_pretrained reads them. Loading needs a model that has
- * been given its initial weights. */
+/* The weights that training changes, as from_pretrained or PEFT reads them. Loading needs a model
+ * that has been given its initial weights. */
 ft_status ft_model_save_trained(ft_model *model, ft_staging *staging, const char *folder,
                                 ft_error *error);
 ft_status ft_model_load_trained(ft_model *model, ft_staging *staging, const char *folder,
@@ -23,7 +23,7 @@ ft_status ft_model_load_state(ft_model *model, ft_staging *staging, const char *
                               ft_error *error);
 
 /* About what each of the two saves takes on disk. */
-size_t ft_model_trained_bytes(const ft_model *model);
-size_t ft_model_state_bytes(const ft_model *model);
+size_t ft_model_trained_bytes(ft_model *model);
+size_t ft_model_state_bytes(ft_model *model);
 
 #endif

@@ -1,15 +1,15 @@
 #include "model/sublayers.h"
 
 #include "model/decoding.h"
-#include "model/linear.h"
 
 static ft_sublayer_kind kind_of(const ft_stack *stack, int index) {
     return stack->pass->model->layout->chain[index].kind;
 }
 
-static ft_matrix keep_projection(const ft_pass *pass, ft_matrix x, ft_matrix weights) {
-    const ft_matrix y = ft_keep(pass, pass->type, x.rows, weights.rows);
-    ft_linear(pass, x, weights, 1, y);
+ft_matrix ft_keep_projection(const ft_visit *visit, ft_matrix_role role, ft_matrix x) {
+    const ft_pass *pass = visit->pass;
+    const ft_matrix y = ft_keep(pass, pass->type, x.rows, visit->weights.matrices[role].rows);
+    ft_project(visit, role, x, y);
     return y;
 }
 
@@ -56,23 +56,20 @@ static ft_attention attention_of(const ft_stack *stack, int index, const ft_save
     };
 }
 
-static void attend(const ft_stack *stack, int index, const ft_layer_view *weights,
-                   ft_saved *saved) {
+static void attend(const ft_stack *stack, int index, const ft_visit *visit, ft_saved *saved) {
     const ft_pass *pass = stack->pass;
     if (kind_of(stack, index) == FT_CROSS_ATTENTION) {
-        saved->keys_values =
-            keep_projection(pass, stack->memory, weights->matrices[FT_MEMORY_MATRIX]);
+        saved->keys_values = ft_keep_projection(visit, FT_MEMORY_MATRIX, stack->memory);
     }
     saved->context =
-        ft_keep(pass, pass->type, stack->rows, weights->matrices[FT_OUTPUT_MATRIX].columns);
+        ft_keep(pass, pass->type, stack->rows, visit->weights.matrices[FT_OUTPUT_MATRIX].columns);
     saved->log_sums = ft_keep(pass, FT_F32, pass->architecture->num_heads, stack->rows).data;
     const ft_attention attention = attention_of(stack, index, saved);
     FT_CALL(pass->runtime, attention, &attention);
 }
 
-static ft_matrix attention_backward(const ft_stack *stack, int index, const ft_layer_view *weights,
-                                    const ft_layer_view *gradients, const ft_saved *saved,
-                                    ft_matrix branch_gradient) {
+static ft_matrix attention_backward(const ft_stack *stack, int index, const ft_visit *visit,
+                                    const ft_saved *saved, ft_matrix branch_gradient) {
     const ft_pass *pass = stack->pass;
     const bool cross = kind_of(stack, index) == FT_CROSS_ATTENTION;
     const ft_matrix projected_gradient = temporary_like(pass, saved->projected);
@@ -80,10 +77,8 @@ static ft_matrix attention_backward(const ft_stack *stack, int index, const ft_l
     const ft_matrix keys_values_gradient =
         cross ? temporary_like(pass, saved->keys_values) : (ft_matrix){0};
 
-    ft_linear_input_gradient(pass, branch_gradient, weights->matrices[FT_OUTPUT_MATRIX], 1, false,
-                             context_gradient);
-    ft_linear_weight_gradient(pass, branch_gradient, saved->context, 1,
-                              gradients->matrices[FT_OUTPUT_MATRIX]);
+    ft_project_input_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, false, context_gradient);
+    ft_project_weight_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, saved->context);
     const attention_inputs results = split_projections(projected_gradient, keys_values_gradient);
     FT_CALL(pass->runtime, attention_backward,
             &(ft_attention_backward){
@@ -95,10 +90,9 @@ static ft_matrix attention_backward(const ft_stack *stack, int index, const ft_l
                 .bias_gradient = cross ? NULL : stack->bias_gradient.data,
             });
     if (cross) {
-        ft_linear_input_gradient(pass, keys_values_gradient, weights->matrices[FT_MEMORY_MATRIX], 1,
-                                 true, stack->memory_gradient);
-        ft_linear_weight_gradient(pass, keys_values_gradient, stack->memory, 1,
-                                  gradients->matrices[FT_MEMORY_MATRIX]);
+        ft_project_input_gradient(visit, FT_MEMORY_MATRIX, keys_values_gradient, true,
+                                  stack->memory_gradient);
+        ft_project_weight_gradient(visit, FT_MEMORY_MATRIX, keys_values_gradient, stack->memory);
     }
     ft_release(pass, context_gradient);
     return projected_gradient;
@@ -118,62 +112,56 @@ static ft_activation activation_of(const ft_stack *stack, int index, const ft_sa
     };
 }
 
-static ft_matrix feed_forward_backward(const ft_stack *stack, int index,
-                                       const ft_layer_view *weights, const ft_layer_view *gradients,
+static ft_matrix feed_forward_backward(const ft_stack *stack, int index, const ft_visit *visit,
                                        const ft_saved *saved, ft_matrix branch_gradient) {
     const ft_pass *pass = stack->pass;
     const ft_activation activation = activation_of(stack, index, saved);
-    ft_linear_input_gradient(pass, branch_gradient, weights->matrices[FT_OUTPUT_MATRIX], 1, false,
-                             activation.output);
+    ft_project_input_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, false, activation.output);
     /* In place: the output's gradient becomes the output, and the hidden values their gradient. */
     FT_CALL(pass->runtime, activation_backward, &activation);
-    ft_linear_weight_gradient(pass, branch_gradient, activation.output, 1,
-                              gradients->matrices[FT_OUTPUT_MATRIX]);
+    ft_project_weight_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, activation.output);
     ft_release(pass, activation.output);
     return activation.hidden;
 }
 
 /* ---- Either -------------------------------------------------------------------------------- */
 
-void ft_sublayer_open(const ft_stack *stack, int index, const ft_layer_view *weights,
-                      ft_matrix normed, ft_saved *saved) {
-    saved->projected = keep_projection(stack->pass, normed, weights->matrices[FT_INPUT_MATRIX]);
+void ft_sublayer_open(const ft_stack *stack, int index, const ft_visit *visit, ft_matrix normed,
+                      ft_saved *saved) {
+    saved->projected = ft_keep_projection(visit, FT_INPUT_MATRIX, normed);
     if (kind_of(stack, index) == FT_FEED_FORWARD) {
         return;
     }
     if (stack->decoding != NULL) {
         ft_attend_to_cache(stack, index, saved);
     } else {
-        attend(stack, index, weights, saved);
+        attend(stack, index, visit, saved);
     }
 }
 
-void ft_sublayer_close(const ft_stack *stack, int index, const ft_layer_view *weights,
+void ft_sublayer_close(const ft_stack *stack, int index, const ft_visit *visit,
                        const ft_saved *saved, ft_matrix branch) {
     const ft_pass *pass = stack->pass;
     if (kind_of(stack, index) != FT_FEED_FORWARD) {
-        ft_linear(pass, saved->context, weights->matrices[FT_OUTPUT_MATRIX], 1, branch);
+        ft_project(visit, FT_OUTPUT_MATRIX, saved->context, branch);
         return;
     }
     const ft_activation activation = activation_of(stack, index, saved);
     FT_CALL(pass->runtime, activation, &activation);
-    ft_linear(pass, activation.output, weights->matrices[FT_OUTPUT_MATRIX], 1, branch);
+    ft_project(visit, FT_OUTPUT_MATRIX, activation.output, branch);
     ft_release(pass, activation.output);
 }
 
-void ft_sublayer_backward(const ft_stack *stack, int index, const ft_layer_view *weights,
-                          const ft_layer_view *gradients, const ft_saved *saved,
-                          const ft_norm_backward *norm) {
+void ft_sublayer_backward(const ft_stack *stack, int index, const ft_visit *visit,
+                          const ft_saved *saved, const ft_norm_backward *norm) {
     const ft_pass *pass = stack->pass;
     const bool attends = kind_of(stack, index) != FT_FEED_FORWARD;
     const ft_matrix projected_gradient = (attends ? attention_backward : feed_forward_backward)(
-        stack, index, weights, gradients, saved, norm->branch_gradient);
-    ft_linear_input_gradient(pass, projected_gradient, weights->matrices[FT_INPUT_MATRIX], 1, false,
-                             norm->normed);
+        stack, index, visit, saved, norm->branch_gradient);
+    ft_project_input_gradient(visit, FT_INPUT_MATRIX, projected_gradient, false, norm->normed);
     /* In place again: `normed` goes in as a gradient and comes out as the norm's output. */
     FT_CALL(pass->runtime, norm_backward, norm);
-    ft_linear_weight_gradient(pass, projected_gradient, norm->normed, 1,
-                              gradients->matrices[FT_INPUT_MATRIX]);
+    ft_project_weight_gradient(visit, FT_INPUT_MATRIX, projected_gradient, norm->normed);
     if (attends) {
         ft_release(pass, projected_gradient);
     }

@@ -3,18 +3,19 @@
 #ifndef FT_MODEL_SUBLAYERS_H
 #define FT_MODEL_SUBLAYERS_H
 
-#include "model/pass.h"
+#include "model/visit.h"
+
+ft_matrix ft_keep_projection(const ft_visit *visit, ft_matrix_role role, ft_matrix x);
 
 /* The forward pass is in two halves, because recomputation ends with a first half. */
-void ft_sublayer_open(const ft_stack *stack, int index, const ft_layer_view *weights,
-                      ft_matrix normed, ft_saved *saved);
-void ft_sublayer_close(const ft_stack *stack, int index, const ft_layer_view *weights,
+void ft_sublayer_open(const ft_stack *stack, int index, const ft_visit *visit, ft_matrix normed,
+                      ft_saved *saved);
+void ft_sublayer_close(const ft_stack *stack, int index, const ft_visit *visit,
                        const ft_saved *saved, ft_matrix branch);
 
 /* Starts from this sublayer's gradient in `norm->branch_gradient` and ends by running `norm`,
  * which leaves the previous sublayer's there. It uses `saved` up. */
-void ft_sublayer_backward(const ft_stack *stack, int index, const ft_layer_view *weights,
-                          const ft_layer_view *gradients, const ft_saved *saved,
-                          const ft_norm_backward *norm);
+void ft_sublayer_backward(const ft_stack *stack, int index, const ft_visit *visit,
+                          const ft_saved *saved, const ft_norm_backward *norm);
 
 #endif

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-enum { SHORTEST_USEFUL_LENGTH = 16 };
+enum { SHORTEST_USEFUL_LENGTH = 16, MOST_GPUS_ADVISED = 16, ADVISED_LORA_RANK = 16 };
 
 /* A request with some settings changed, and the flags that would change them. */
 typedef struct {
@@ -14,8 +14,14 @@ typedef struct {
 } variation;
 
 static ft_status fits(const variation *changed, bool *result, ft_error *error) {
+    /* Whether anything fits is settled by the smallest micro-batch, which is quick to plan. */
+    ft_plan_request least = changed->request;
+    least.travelling_ceiling = (ft_batch_size){0};
+    if (least.training.lengths != NULL) {
+        least.training.ceiling = ft_capacity_for_examples(least.training.lengths, 1);
+    }
     ft_plan plan;
-    FT_TRY(ft_make_plan(&changed->request, &plan, error));
+    FT_TRY(ft_make_plan(&least, &plan, error));
     *result = plan.fits;
     return FT_OK;
 }
@@ -31,6 +37,39 @@ static bool free_recomputation(variation *changed) {
               request->segment_blocks > 0 ? " --checkpoint-segment-layers auto" : "");
     request->recompute = FT_RECOMPUTE_AUTO;
     request->segment_blocks = 0;
+    return true;
+}
+
+static bool free_spread(variation *changed) {
+    ft_plan_request *request = &changed->request;
+    const ft_spread *spread = &request->workload.spread;
+    const bool frees_shard =
+        spread->ranks > 1 && !request->may_shard && spread->shard != FT_SHARD_FULL;
+    if (frees_shard) {
+        ft_append(changed->flags, sizeof changed->flags, " --shard auto");
+        request->may_shard = true;
+    }
+    return frees_shard;
+}
+
+static bool free_offload(variation *changed) {
+    ft_plan_request *request = &changed->request;
+    if (request->workload.traits.is_host ||
+        (request->may_offload && !request->workload.spread.offload)) {
+        return false;
+    }
+    ft_append(changed->flags, sizeof changed->flags, " --offload auto");
+    request->workload.spread.offload = false;
+    request->may_offload = true;
+    return true;
+}
+
+static bool stop_averaging(variation *changed) {
+    if (!changed->request.workload.averages) {
+        return false;
+    }
+    ft_append(changed->flags, sizeof changed->flags, " --ema-decay 0");
+    changed->request.workload.averages = false;
     return true;
 }
 
@@ -101,52 +140,148 @@ static ft_status shorten(variation *changed, bool *found, ft_error *error) {
     return FT_OK;
 }
 
-/* Tries changes that cost the user more and more, each on top of the harmless first one. */
-static ft_status list_remedies(const ft_plan_request *request, char *list, size_t size,
-                               ft_error *error) {
-    bool found = false;
-    variation base = {.request = *request};
-    if (free_recomputation(&base)) {
-        FT_TRY(fits(&base, &found, error));
-        if (found) {
-            ft_append(list, size, "\n %s (same result)", base.flags);
-            return FT_OK;
-        }
-    }
+typedef struct {
+    char text[1024];
+} remedies;
 
-    variation greedy = base;
-    if (search_greedily(&greedy)) {
-        bool greedy_fits = false;
-        FT_TRY(fits(&greedy, &greedy_fits, error));
-        if (greedy_fits) {
-            ft_append(list, size, "\n %s", greedy.flags);
-        }
-    }
-    variation lighter = base;
-    const bool has_lighter_optimizer = use_adafactor(&lighter);
-    if (has_lighter_optimizer) {
-        FT_TRY(fits(&lighter, &found, error));
-        if (found) {
-            ft_append(list, size, "\n %s", lighter.flags);
-        }
-    }
-    variation *shorter = &base;
-    bool shorter_fits = false;
-    FT_TRY(shorten(shorter, &shorter_fits, error));
-    if (!shorter_fits && !found && has_lighter_optimizer) {
-        shorter = &lighter;
-        FT_TRY(shorten(shorter, &shorter_fits, error));
-    }
-    if (shorter_fits) {
-        ft_append(list, size, "\n %s (cuts longer examples)", shorter->flags);
+/* Lists the variation if it fits. */
+static ft_status offer(const variation *changed, const char *remark, remedies *list, bool *found,
+                       ft_error *error) {
+    FT_TRY(fits(changed, found, error));
+    if (*found) {
+        ft_append(list->text, sizeof list->text, "\n %s%s", changed->flags, remark);
     }
     return FT_OK;
 }
 
+static ft_status offer_change(variation changed, bool (*change)(variation *), remedies *list,
+                              bool *found, ft_error *error) {
+    *found = false;
+    return change(&changed) ? offer(&changed, "", list, found, error) : FT_OK;
+}
+
+/* The processes of one host share its memory, so only GPUs add room. */
+static ft_status offer_more_gpus(variation changed, remedies *list, ft_error *error) {
+    ft_plan_request *request = &changed.request;
+    ft_spread *spread = &request->workload.spread;
+    if (request->workload.traits.is_host) {
+        return FT_OK;
+    }
+    const int ranks = (int)ft_max(spread->ranks, 1);
+    if (ranks == 1) {
+        request->communication_bytes = request->workload.traits.collective_bytes;
+    }
+    request->may_shard = true;
+    request->may_offload = spread->offload = false;
+    for (int more = 2; more <= MOST_GPUS_ADVISED; more *= 2) {
+        bool found = false;
+        spread->ranks = more;
+        FT_TRY(more > ranks ? fits(&changed, &found, error) : FT_OK);
+        if (found) {
+            ft_append(list->text, sizeof list->text,
+                      "\n  %d such GPUs, which share the model between them%s%s", more,
+                      changed.flags[0] != '\0' ? ", with" : "", changed.flags);
+            break;
+        }
+    }
+    return FT_OK;
+}
+
+static ft_status offer_more_host_memory(variation changed, remedies *list, ft_error *error) {
+    ft_plan_request *request = &changed.request;
+    if (request->host_budget == 0) {
+        return FT_OK;
+    }
+    request->host_budget = 0;
+    ft_plan plan;
+    FT_TRY(ft_make_plan(request, &plan, error));
+    if (plan.fits && plan.precision == FT_BF16_STANDING) {
+        request->host_budget = plan.host_bytes - 1; /* perhaps without the bf16 copy */
+        ft_plan leaner;
+        FT_TRY(ft_make_plan(request, &leaner, error));
+        plan = leaner.fits ? leaner : plan;
+    }
+    if (plan.fits) {
+        ft_append(list->text, sizeof list->text,
+                  "\n  %s of free host memory for each rank, to offload to%s%s",
+                  ft_bytes_label(plan.host_bytes).text, changed.flags[0] != '\0' ? ", with" : "",
+                  changed.flags);
+    }
+    return FT_OK;
+}
+
+static ft_status offer_adapters(variation changed, remedies *list, ft_error *error) {
+    static const char *const targets[] = {"q", "v"};
+    ft_workload *workload = &changed.request.workload;
+    if (workload->optimizer == FT_NO_OPTIMIZER || workload->layout->adapters != NULL) {
+        return FT_OK;
+    }
+    ft_layout layout;
+    FT_TRY(ft_layout_create(&layout, &workload->layout->architecture, error));
+    workload->layout = &layout;
+    ft_append(changed.flags, sizeof changed.flags, " --lora-r %d", ADVISED_LORA_RANK);
+    ft_status status = ft_layout_add_adapters(&layout, &(ft_lora){.rank = ADVISED_LORA_RANK},
+                                              targets, FT_COUNT(targets), error);
+    if (status == FT_OK) {
+        status = offer(&changed, " (trains adapters only)", list, &(bool){false}, error);
+    }
+    ft_layout_destroy(&layout);
+    return status;
+}
+
+static ft_status offer_shorter_rows(const variation *base, bool lighter_fits, remedies *list,
+                                    ft_error *error) {
+    variation shorter = *base;
+    bool found = false;
+    FT_TRY(shorten(&shorter, &found, error));
+    if (!found && !lighter_fits) {
+        shorter = *base;
+        FT_TRY(use_adafactor(&shorter) ? shorten(&shorter, &found, error) : FT_OK);
+    }
+    if (found) {
+        ft_append(list->text, sizeof list->text, "\n %s (cuts longer examples)", shorter.flags);
+    }
+    return FT_OK;
+}
+
+/* Tries changes that cost the user more and more, each on top of the harmless first ones. */
+static ft_status list_remedies(const ft_plan_request *request, remedies *list, ft_error *error) {
+    static bool (*const harmless[])(variation *) = {free_recomputation, free_spread};
+    bool found = false;
+    variation base = {.request = *request};
+    for (size_t i = 0; i < FT_COUNT(harmless); i++) {
+        FT_TRY(harmless[i](&base) ? offer(&base, " (same result)", list, &found, error) : FT_OK);
+        if (found) {
+            return FT_OK;
+        }
+    }
+    variation offloading = base;
+    if (free_offload(&offloading)) {
+        FT_TRY(offer(&offloading, " (same result)", list, &found, error));
+    }
+    if (!found) {
+        FT_TRY(offer_more_host_memory(offloading, list, error));
+    }
+    FT_TRY(offer_more_gpus(base, list, error));
+    FT_TRY(offer_change(base, search_greedily, list, &found, error));
+    FT_TRY(offer_change(base, stop_averaging, list, &found, error));
+    FT_TRY(offer_change(base, use_adafactor, list, &found, error));
+    FT_TRY(offer_shorter_rows(&base, found, list, error));
+    return offer_adapters(base, list, error);
+}
+
 ft_status ft_explain_misfit(const ft_plan_request *request, const ft_plan *plan,
                             int host_memory_sharers, ft_error *error) {
-    char remedies[1024] = "";
-    FT_TRY(list_remedies(request, remedies, sizeof remedies, error));
+    remedies list = {""};
+    FT_TRY(list_remedies(request, &list, error));
+    const char *last_resort = list.text[0] == '\0' ? "\n  a smaller model" : "";
+    if (!ft_fits_host(request, plan)) {
+        return FT_FAIL(error, FT_DOES_NOT_FIT,
+                       "this does not fit: offloading needs %s of host memory for each rank, and "
+                       "there is %s. What would fit:%s%s",
+                       ft_bytes_label(plan->host_bytes).text,
+                       ft_bytes_label(request->host_budget).text, list.text, last_resort);
+    }
     const size_t mebibytes = (plan->planned_bytes + FT_MIB - 1) / FT_MIB;
     char host_flag[64] = "";
     if (host_memory_sharers > 0) {
@@ -159,6 +294,6 @@ ft_status ft_explain_misfit(const ft_plan_request *request, const ft_plan *plan,
         "is %s short. What would fit:%s\n  --device-memory %zuMiB%s, on a device that has "
         "that much free%s",
         ft_bytes_label(plan->planned_bytes).text, ft_bytes_label(request->budget).text,
-        ft_bytes_label(plan->planned_bytes - request->budget).text, remedies, mebibytes, host_flag,
-        remedies[0] == '\0' ? "\n  a smaller model" : "");
+        ft_bytes_label(plan->planned_bytes - request->budget).text, list.text, mebibytes, host_flag,
+        last_resort);
 }

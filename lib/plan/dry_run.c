@@ -3,30 +3,56 @@
 #include "base/numbers.h"
 #include "device/meter.h"
 #include "model/decoding.h"
+#include "model/transit.h"
 
 #define UNLIMITED_BYTES ((size_t)1 << 62)
 
 static const ft_segments no_segments;
+
+/* Assumed, not measured: PCIe or a socket against the rate of products, with part of the traffic
+ * hidden behind them. */
+double ft_traffic_cost(const ft_workload *workload, ft_traffic traffic) {
+    const double flops_per_byte = workload->traits.is_host         ? 32
+                                  : workload->precision == FT_FP32 ? 600
+                                                                   : 2500;
+    return flops_per_byte * (traffic.between_ranks + traffic.with_host);
+}
 
 typedef struct {
     ft_meter meter;
     ft_model model;
     ft_profile *profile;
     int sublayer; /* whose peak the arena is now showing */
+    const ft_workload *workload;
+    double fetching_cost; /* of the sublayers so far */
+    ft_traffic further_traffic;
 } dry_run;
 
 static ft_status start(dry_run *run, const ft_workload *workload, ft_error *error) {
     const ft_model_options options = {.precision = workload->precision,
                                       .optimizer = workload->optimizer,
+                                      .averages = workload->averages,
+                                      .spread = workload->spread,
                                       .arena_bytes = UNLIMITED_BYTES};
+    *run = (dry_run){.workload = workload};
     ft_meter_init(&run->meter, &workload->traits);
-    run->profile = NULL;
-    run->sublayer = 0;
     return ft_model_create(&run->model, workload->layout, &run->meter.runtime, &options, error);
 }
 
+static ft_traffic traffic_since(const dry_run *run, ft_traffic before) {
+    const ft_traffic now = run->model.courier.traffic;
+    return (ft_traffic){now.between_ranks - before.between_ranks, now.with_host - before.with_host};
+}
+
 static ft_measurement finish(dry_run *run) {
-    const ft_measurement measurement = {run->model.arena.peak, run->meter.flops, run->meter.cost};
+    const ft_measurement measurement = {
+        .peak = run->model.arena.peak,
+        .flops = run->meter.flops,
+        .cost = run->meter.cost,
+        .host_bytes = run->model.arena.pinned_bytes,
+        .traffic = traffic_since(run, run->further_traffic),
+        .further_traffic = run->further_traffic,
+    };
     ft_model_destroy(&run->model);
     return measurement;
 }
@@ -40,19 +66,30 @@ static void attribute_peak(dry_run *run, int next) {
     run->sublayer = next;
 }
 
+static double cost_of_fetching(const dry_run *run, int sublayer) {
+    const ft_layout *layout = run->workload->layout;
+    const size_t bytes = ft_layer_bytes(layout, layout->chain[sublayer].layer,
+                                        ft_travelling_form(&run->model.parameters));
+    return ft_weights_travel(&run->workload->spread)
+               ? ft_traffic_cost(run->workload, (ft_traffic){(double)bytes, 0})
+               : 0;
+}
+
+/* A segment's last sublayer is fetched once for its recomputation and its backward pass. */
 static void record_moment(void *observer, ft_moment moment, int sublayer) {
     dry_run *run = observer;
     const size_t kept = run->model.arena.now.by_use[FT_ACTIVATIONS];
     switch (moment) {
     case FT_SUBLAYER_BEGINS:
         run->profile->kept_at_begin[sublayer] = kept;
-        run->profile->cost_at_begin[sublayer] = run->meter.cost;
+        run->profile->cost_at_begin[sublayer] = run->meter.cost + run->fetching_cost;
         break;
     case FT_SUBLAYER_CLOSES:
         run->profile->kept_at_close[sublayer] = kept;
-        run->profile->cost_at_close[sublayer] = run->meter.cost;
+        run->profile->cost_at_close[sublayer] = run->meter.cost + run->fetching_cost;
         break;
     case FT_SUBLAYER_ENDS:
+        run->fetching_cost += cost_of_fetching(run, sublayer);
         attribute_peak(run, sublayer + 1);
         break;
     case FT_SUBLAYER_BACKWARD_BEGINS:
@@ -69,6 +106,9 @@ static void run_update(dry_run *run, const ft_batch_size *size, const ft_segment
                                          .observer = run};
     ft_model_begin_update(&run->model);
     ft_model_train(&run->model, &batch, 0, &options);
+    const ft_traffic before = run->model.courier.traffic;
+    ft_model_sit_out(&run->model, FT_TRAINING_PASS, segments); /* moves what any pass moves */
+    run->further_traffic = traffic_since(run, before);
     ft_model_finish_gradients(&run->model);
     ft_model_apply_update(&run->model, &(ft_optimizer_step){.step = 1});
     ft_model_end_update(&run->model);

@@ -11,7 +11,12 @@ typedef struct {
     ft_traits traits;
     ft_precision precision;
     ft_optimizer_kind optimizer;
+    bool averages;
+    ft_spread spread;
 } ft_workload;
+
+/* The time that these bytes take, in FLOPs at the best rate. */
+double ft_traffic_cost(const ft_workload *workload, ft_traffic traffic);
 
 /* A batch of generation at its largest: every source at this length, and no beam ever ending. */
 typedef struct {
@@ -27,12 +32,15 @@ static inline ft_batch_size ft_generation_sources(const ft_generation_size *size
 
 typedef struct {
     ft_usage peak;
-    double flops, cost; /* as in ft_meter */
+    double flops, cost;         /* as in ft_meter */
+    size_t host_bytes;          /* that offloading pins */
+    ft_traffic traffic;         /* of an update of one pass */
+    ft_traffic further_traffic; /* that each further pass adds */
 } ft_measurement;
 
 /* A training pass that recomputes nothing, sublayer by sublayer. Making [first, last] a segment
  * frees kept_at_close[last] - kept_at_begin[first] bytes at every later point, and costs
- * cost_at_close[last] - cost_at_begin[first]. */
+ * cost_at_close[last] - cost_at_begin[first], which includes fetching its weights again. */
 typedef struct {
     ft_measurement whole;
     /* The arena's peak while sublayer i runs, either way; [chain_length] is the loss. */

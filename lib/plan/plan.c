@@ -10,24 +10,61 @@ static size_t outside_arena(const ft_plan_request *request) {
     return request->runtime_bytes + request->communication_bytes;
 }
 
-static size_t arena_budget(const ft_plan_request *request) {
-    return ft_excess(request->budget, outside_arena(request));
+/* What is left for the arena beside what a dry run has offloaded. */
+static size_t arena_budget(const ft_plan_request *request, const ft_measurement *measurement) {
+    const size_t beside = request->workload.traits.is_host ? measurement->host_bytes : 0;
+    return ft_excess(request->budget, outside_arena(request) + beside);
 }
 
-static void set_arena(const ft_plan_request *request, ft_usage arena, ft_plan *plan) {
-    plan->arena = arena;
-    plan->planned_bytes = arena.total + outside_arena(request);
-    plan->fits = plan->planned_bytes <= request->budget;
+static void set_memory(const ft_plan_request *request, const ft_measurement *measurement,
+                       ft_plan *plan) {
+    plan->arena = measurement->peak;
+    plan->host_bytes = measurement->host_bytes;
+    plan->planned_bytes = plan->arena.total + outside_arena(request) +
+                          (request->workload.traits.is_host ? plan->host_bytes : 0);
+    plan->fits = plan->planned_bytes <= request->budget && ft_fits_host(request, plan);
+}
+
+static ft_plan empty_plan(const ft_plan_request *request) {
+    return (ft_plan){.precision = request->workload.precision, .spread = request->workload.spread};
+}
+
+ft_plan_request ft_request_as_planned(const ft_plan_request *request, const ft_plan *plan) {
+    ft_plan_request held = *request;
+    held.workload.precision = plan->precision;
+    held.workload.spread = plan->spread;
+    held.may_shard = held.may_offload = false;
+    return held;
 }
 
 /* ---- Training at one capacity -------------------------------------------------------------- */
 
-/* With FT_RECOMPUTE_AUTO, *found is false if nothing fits within `slowdown_limit`. */
+static double passes_of(const ft_plan_request *request, const ft_batch_size *capacity) {
+    const ft_lengths *lengths = request->training.lengths;
+    return (double)ft_ceil_divide(lengths->examples, ft_capacity_examples(lengths, capacity));
+}
+
+static ft_traffic traffic_of_update(const ft_measurement *measurement, double passes) {
+    const ft_traffic first = measurement->traffic;
+    const ft_traffic further = measurement->further_traffic;
+    return (ft_traffic){first.between_ranks + (passes - 1) * further.between_ranks,
+                        first.with_host + (passes - 1) * further.with_host};
+}
+
+/* With its share of the update's traffic. */
+static double cost_of_pass(const ft_plan_request *request, const ft_measurement *measurement,
+                           double passes) {
+    return measurement->cost +
+           ft_traffic_cost(&request->workload, traffic_of_update(measurement, passes)) / passes;
+}
+
+/* With FT_RECOMPUTE_AUTO, *found is false if nothing fits that adds `cost_limit` or less. */
 static ft_status choose_segments(const ft_plan_request *request, const ft_profile *profile,
-                                 double slowdown_limit, ft_segments *segments, bool *found,
+                                 double cost_limit, ft_segments *segments, bool *found,
                                  ft_error *error) {
     const ft_layout *layout = request->workload.layout;
     const int blocks = request->segment_blocks;
+    const size_t budget = arena_budget(request, &profile->whole);
     *found = true;
     *segments = (ft_segments){0};
     switch (request->recompute) {
@@ -41,10 +78,9 @@ static ft_status choose_segments(const ft_plan_request *request, const ft_profil
         return ft_cheapest_segments(layout, profile, 0, ft_lowest_peak(layout, profile, 0),
                                     INFINITY, segments, found, error);
     case FT_RECOMPUTE_AUTO:
-        if (profile->whole.peak.total > arena_budget(request)) {
-            const double cost_limit = slowdown_limit * profile->whole.flops - profile->whole.cost;
-            return ft_cheapest_segments(layout, profile, blocks, arena_budget(request), cost_limit,
-                                        segments, found, error);
+        if (profile->whole.peak.total > budget) {
+            return ft_cheapest_segments(layout, profile, blocks, budget, cost_limit, segments,
+                                        found, error);
         }
     }
     return FT_OK;
@@ -57,12 +93,16 @@ static ft_status try_capacity(const ft_plan_request *request, const ft_batch_siz
     if (profile == NULL) {
         return FT_OUT_OF_MEMORY(error);
     }
-    *plan = (ft_plan){.precision = request->workload.precision, .training_capacity = *capacity};
+    const double passes = passes_of(request, capacity);
+    *plan = empty_plan(request);
+    plan->training_capacity = *capacity;
     *found = false;
     ft_status status = ft_profile_training(&request->workload, capacity, profile, error);
     if (status == FT_OK) {
         plan->useful_flops = profile->whole.flops;
-        status = choose_segments(request, profile, slowdown_limit, &plan->segments, found, error);
+        const double cost_limit =
+            slowdown_limit * plan->useful_flops - cost_of_pass(request, &profile->whole, passes);
+        status = choose_segments(request, profile, cost_limit, &plan->segments, found, error);
     }
     free(profile);
     if (status != FT_OK || !*found) {
@@ -71,9 +111,10 @@ static ft_status try_capacity(const ft_plan_request *request, const ft_batch_siz
 
     ft_measurement measurement;
     FT_TRY(ft_measure_training(&request->workload, capacity, &plan->segments, &measurement, error));
-    set_arena(request, measurement.peak, plan);
+    set_memory(request, &measurement, plan);
     plan->extra_flops = measurement.flops / plan->useful_flops - 1;
-    plan->slowdown = measurement.cost / plan->useful_flops;
+    plan->slowdown = cost_of_pass(request, &measurement, passes) / plan->useful_flops;
+    plan->traffic = traffic_of_update(&measurement, passes);
     return FT_OK;
 }
 
@@ -100,9 +141,13 @@ static int64_t next_batch_size(int64_t update_examples, int64_t examples) {
 static ft_status plan_training(const ft_plan_request *request, ft_plan *best, ft_error *error) {
     const ft_lengths *lengths = request->training.lengths;
     const ft_batch_size *ceiling = &request->training.ceiling;
+    const bool is_raised = ft_gradients_travel(&request->workload.spread) &&
+                           ft_total_tokens(&request->travelling_ceiling) > ft_total_tokens(ceiling);
     ft_plan candidate;
     bool found = false;
-    if (!request->search_capacity) {
+    if (is_raised) {
+        ceiling = &request->travelling_ceiling;
+    } else if (!request->search_capacity) {
         /* A limit of 0 forbids recomputation that was not asked for. */
         FT_TRY(try_capacity(request, ceiling, 0, best, &found, error));
         if (best->fits) {
@@ -154,7 +199,7 @@ static ft_status evaluation_fits(const ft_plan_request *request, int32_t example
     const ft_batch_size capacity = ft_capacity_for_examples(request->evaluation.lengths, examples);
     ft_measurement measurement;
     FT_TRY(ft_measure_evaluation(&request->workload, &capacity, &measurement, error));
-    *fits = measurement.peak.total <= arena_budget(request);
+    *fits = measurement.peak.total <= arena_budget(request, &measurement);
     return FT_OK;
 }
 
@@ -170,7 +215,7 @@ static ft_status add_evaluation(const ft_plan_request *request, ft_plan *plan, f
     FT_TRY(
         ft_measure_evaluation(&request->workload, &plan->evaluation_capacity, &measurement, error));
     if (measurement.peak.total > plan->arena.total) {
-        set_arena(request, measurement.peak, plan);
+        set_memory(request, &measurement, plan);
     }
     return FT_OK;
 }
@@ -186,7 +231,7 @@ static ft_status generation_fits(const ft_plan_request *request, int32_t example
                                  ft_error *error) {
     ft_measurement measurement;
     FT_TRY(measure_generation(request, examples, &measurement, error));
-    *fits = measurement.peak.total <= arena_budget(request);
+    *fits = measurement.peak.total <= arena_budget(request, &measurement);
     return FT_OK;
 }
 
@@ -199,13 +244,13 @@ static ft_status add_generation(const ft_plan_request *request, ft_plan *plan, f
     ft_measurement measurement;
     FT_TRY(measure_generation(request, plan->generation_examples, &measurement, error));
     if (measurement.peak.total > plan->arena.total) {
-        set_arena(request, measurement.peak, plan);
+        set_memory(request, &measurement, plan);
     }
     return FT_OK;
 }
 
-static ft_status plan_in_precision(const ft_plan_request *request, ft_plan *plan, ft_error *error) {
-    *plan = (ft_plan){.precision = request->workload.precision};
+ft_status ft_plan_schedule(const ft_plan_request *request, ft_plan *plan, ft_error *error) {
+    *plan = empty_plan(request);
     if (request->training.lengths != NULL) {
         FT_TRY(plan_training(request, plan, error));
     }
@@ -213,16 +258,6 @@ static ft_status plan_in_precision(const ft_plan_request *request, ft_plan *plan
         FT_TRY(add_evaluation(request, plan, error));
     }
     return request->generation.examples > 0 ? add_generation(request, plan, error) : FT_OK;
-}
-
-ft_status ft_make_plan(const ft_plan_request *request, ft_plan *plan, ft_error *error) {
-    FT_TRY(plan_in_precision(request, plan, error));
-    if (plan->fits || request->workload.precision != FT_BF16_STANDING) {
-        return FT_OK;
-    }
-    ft_plan_request leaner = *request;
-    leaner.workload.precision = FT_BF16_PER_USE;
-    return plan_in_precision(&leaner, plan, error);
 }
 
 static ft_status training_fits(const ft_plan_request *request, int32_t examples, bool *fits,

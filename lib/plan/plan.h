@@ -18,16 +18,20 @@ typedef struct {
 } ft_demand;
 
 typedef struct {
-    ft_workload workload; /* FT_BF16_STANDING may become FT_BF16_PER_USE */
+    ft_workload workload;        /* FT_BF16_STANDING may become FT_BF16_PER_USE */
+    bool may_shard, may_offload; /* beyond what the workload says */
     ft_demand training, evaluation;
     ft_generation_size generation; /* no examples if it does not happen; the plan may take fewer */
-    bool search_capacity;          /* even if the ceiling fits as it is */
+    ft_batch_size
+        travelling_ceiling; /* replaces a lower one of training if every pass moves parameters */
+    bool search_capacity;   /* even if the ceiling fits as it is */
     ft_recompute recompute;
     int segment_blocks; /* 0: any segments */
 
     size_t budget;              /* for everything that the process takes on the device */
     size_t runtime_bytes;       /* outside the arena */
     size_t communication_bytes; /* likewise */
+    size_t host_budget;         /* for what a GPU's rank offloads; 0: no limit */
 } ft_plan_request;
 
 /* If nothing fits, this is the smallest schedule that the request allows. */
@@ -35,18 +39,31 @@ typedef struct {
     bool fits;
     size_t planned_bytes; /* the arena and what lies outside it */
     ft_usage arena;
+    size_t host_bytes; /* offloaded; part of planned_bytes if the device is the host */
     ft_precision precision;
+    ft_spread spread;
     ft_batch_size training_capacity, evaluation_capacity;
     int32_t generation_examples;
     ft_segments segments;
     double useful_flops; /* of a full micro-batch, without recomputation */
     double extra_flops;  /* that recomputation adds, as a share of those */
     double slowdown;     /* estimated time over that of the useful FLOPs at the best rate */
+    ft_traffic traffic;  /* of an update whose examples are all of the longest */
 } ft_plan;
+
+static inline bool ft_fits_host(const ft_plan_request *request, const ft_plan *plan) {
+    return request->host_budget == 0 || plan->host_bytes <= request->host_budget;
+}
+
+/* The request, held to the plan's precision and spread. */
+ft_plan_request ft_request_as_planned(const ft_plan_request *request, const ft_plan *plan);
 
 ft_status ft_make_plan(const ft_plan_request *request, ft_plan *plan, ft_error *error);
 
-/* Training alone, at exactly this capacity and in the request's own precision. */
+/* In the workload's own precision and spread. */
+ft_status ft_plan_schedule(const ft_plan_request *request, ft_plan *plan, ft_error *error);
+
+/* Likewise, for training alone and at exactly this capacity. */
 ft_status ft_plan_capacity(const ft_plan_request *request, const ft_batch_size *capacity,
                            ft_plan *plan, ft_error *error);
 

@@ -1,6 +1,6 @@
 pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8) # only its header is used
 
-ft_add_library(train agreement.c describe.c doctor.c engine.c fitting.c generate.c generation.c
+ft_add_library(train adapters.c agreement.c describe.c doctor.c engine.c fitting.c generate.c generation.c
                generation_settings.c hardware.c history.c job.c learning_rate.c loop.c
                memory_bench.c memory_chart.c memory_report.c output.c progress.c
                results.c show_data.c show_plan.c train.c

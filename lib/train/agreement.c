@@ -82,6 +82,10 @@ ft_status ft_agree_on_inputs(const ft_job *job, ft_error *error) {
 ft_status ft_agree_on_plan(const ft_fitting *fitting, ft_error *error) {
     json_object *facts = json_object_new_object();
     ft_json_set_string(facts, "the schedule", ft_describe_schedule(fitting).text);
+    ft_json_set_string(facts, "the parameters", ft_describe_spread(fitting).text);
+    /* Sharded ranks fetch layers in the order of their recomputation. */
+    set_fingerprint(facts, "the fingerprint of the segments",
+                    ft_hash(0, &fitting->plan.segments, sizeof fitting->plan.segments));
     if (fitting->plan.generation_examples > 0) {
         ft_json_set_string(facts, "generation", ft_describe_generation(fitting).text);
     }

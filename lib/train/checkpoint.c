@@ -9,6 +9,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "model/export.h"
 #include "model/state.h"
 #include "train/checkpoint_manifest.h"
 #include "train/checkpoint_progress.h"
@@ -42,7 +43,7 @@ static double room_for(const ft_loop *loop, int64_t kept, int64_t saves, double 
     const int64_t at_end = saves > 0 ? ft_min(saves, limit - kept) : 0;
     return fmax((double)at_peak * checkpoint_bytes,
                 (double)at_end * checkpoint_bytes +
-                    (double)ft_model_trained_bytes(&loop->engine->model));
+                    (double)ft_model_result_bytes(&loop->engine->model));
 }
 
 ft_status ft_check_disk(const ft_loop *loop, int64_t kept, size_t freed_bytes, ft_error *error) {
@@ -54,9 +55,9 @@ ft_status ft_check_disk(const ft_loop *loop, int64_t kept, size_t freed_bytes, f
         return FT_OK;
     }
     const size_t free_bytes = disk.f_bavail * disk.f_frsize + freed_bytes;
-    const size_t model_bytes = ft_model_trained_bytes(&loop->engine->model);
+    const size_t model_bytes = ft_model_result_bytes(&loop->engine->model);
     const size_t each =
-        model_bytes +
+        ft_model_trained_bytes(&loop->engine->model) +
         (job->config->save_only_model ? 0 : ft_model_state_bytes(&loop->engine->model));
     const int64_t saves = count_saves(loop);
     const double least = room_for(loop, kept, ft_min(saves, 2), (double)each);

@@ -21,15 +21,22 @@ ft_sentence ft_describe_model(const ft_job *job) {
     if (added_rows > 0) {
         SAY(sentence, ", vocabulary grown by %d", added_rows);
     }
+    const ft_layout *adapters = job->layout.adapters;
+    if (adapters != NULL) {
+        SAY(sentence, ", frozen under %d adapters of rank %d with %lld parameters",
+            adapters->tensor_count / 2, job->layout.lora.rank,
+            (long long)ft_layout_parameter_count(adapters));
+    }
     return sentence;
 }
 
 ft_sentence ft_describe_device(const ft_fitting *fitting) {
     const ft_hardware *hardware = fitting->hardware;
+    const bool trains = fitting->job->uses[FT_TRAINING_SET];
     const bool tf32 = fitting->job->config->tf32 == FT_SWITCH_ON && hardware->info.traits.has_bf16;
     ft_sentence sentence = {0};
     SAY(sentence, "%s, %s", hardware->info.name,
-        hardware->bf16 ? "bf16 with fp32 master weights"
+        hardware->bf16 ? (trains ? "bf16 with fp32 master weights" : "bf16")
         : tf32         ? "fp32 with TF32 products"
                        : "fp32");
     return sentence;
@@ -116,6 +123,32 @@ ft_sentence ft_describe_generation(const ft_fitting *fitting) {
     return sentence;
 }
 
+static const char *const shard_names[] = {
+    [FT_SHARD_NONE] = "replicated",
+    [FT_SHARD_GRADIENTS] = "gradients and optimizer state sharded",
+    [FT_SHARD_FULL] = "fully sharded",
+};
+
+ft_sentence ft_describe_spread(const ft_fitting *fitting) {
+    const ft_plan *plan = &fitting->plan;
+    const ft_spread *spread = &plan->spread;
+    ft_sentence sentence = {0};
+    if (spread->ranks > 1) {
+        SAY(sentence, "%s over %d ranks%s", shard_names[spread->shard], spread->ranks,
+            spread->offload ? " and " : "");
+    }
+    if (spread->offload) {
+        SAY(sentence, "offloaded to %s of host memory%s", ft_bytes_label(plan->host_bytes).text,
+            spread->ranks > 1 ? " each" : "");
+    }
+    const double bytes = plan->traffic.between_ranks + plan->traffic.with_host;
+    if (bytes > 0) {
+        SAY(sentence, "; an update moves up to %s%s", ft_bytes_label((size_t)bytes).text,
+            spread->ranks > 1 ? " per rank" : "");
+    }
+    return sentence;
+}
+
 static const char *separator(const ft_sentence *list) {
     return list->text[0] != '\0' ? ", " : "";
 }
@@ -133,6 +166,18 @@ ft_sentence ft_describe_changes(const ft_fitting *fitting) {
     const ft_plan_request *request = &fitting->request;
     const ft_plan *plan = &fitting->plan;
     ft_sentence list = {0};
+    if (plan->spread.shard > request->workload.spread.shard) {
+        SAY(list, "%s", shard_names[plan->spread.shard]);
+    }
+    if (plan->spread.offload && !request->workload.spread.offload) {
+        SAY(list, "%soffloading turned on", separator(&list));
+    }
+    if (ft_total_tokens(&plan->training_capacity) > ft_total_tokens(&request->training.ceiling)) {
+        SAY(list, "%smicro-batch raised from %d to %d of the longest examples, to move less",
+            separator(&list),
+            ft_capacity_examples(request->training.lengths, &request->training.ceiling),
+            ft_capacity_examples(request->training.lengths, &plan->training_capacity));
+    }
     if (!request->search_capacity) {
         list_lowered(&list, "micro-batch", &request->training, &plan->training_capacity);
     }

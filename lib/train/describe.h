@@ -15,6 +15,9 @@ ft_sentence ft_describe_batch(const ft_job *job);
 ft_sentence ft_describe_schedule(const ft_fitting *fitting);
 ft_sentence ft_describe_generation(const ft_fitting *fitting);
 
+/* Where the parameters live, and what an update moves; empty for one rank that offloads nothing. */
+ft_sentence ft_describe_spread(const ft_fitting *fitting);
+
 /* What the plan does differently from the config in order to fit; empty if nothing. */
 ft_sentence ft_describe_changes(const ft_fitting *fitting);
 

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "model/export.h"
 #include "model/import.h"
+#include "model/state.h"
 #include "train/agreement.h"
 
 enum { EVALUATION_WINDOW = 1024 }; /* rows dealt at a time */
@@ -36,12 +37,14 @@ static bool arena_checks_wanted(void) {
 
 static ft_status fill_weights(ft_engine *engine, ft_error *error) {
     const ft_job *job = engine->job;
-    if (job->weights != NULL) {
-        return ft_model_load(&engine->model, &engine->staging, job->weights, job->stored_vocabulary,
-                             error);
+    const ft_origin origin = {job->weights, job->stored_vocabulary,
+                              .key = ft_random((uint64_t)job->config->seed, FT_RANDOM_WEIGHTS)};
+    FT_TRY(ft_model_load(&engine->model, &engine->staging, &origin, error));
+    if (job->adapter_folder == NULL) {
+        return FT_OK;
     }
-    return ft_model_initialize(&engine->model, &engine->staging,
-                               ft_random((uint64_t)job->config->seed, FT_RANDOM_WEIGHTS), error);
+    return ft_model_load_trained(&engine->model, &engine->staging,
+                                 ft_job_writes(job) ? job->adapter_folder : NULL, error);
 }
 
 ft_status ft_engine_start(ft_engine *engine, ft_error *error) {
@@ -60,12 +63,15 @@ ft_status ft_engine_start(ft_engine *engine, ft_error *error) {
     engine->planned_bytes = plan->planned_bytes;
     FT_TRY(ft_group_largest(job->group, &engine->planned_bytes, error));
 
+    ft_spread spread = plan->spread;
+    spread.rank = seat.rank;
     const ft_model_options options = {
         .precision = plan->precision,
         .optimizer = engine->fitting.request.workload.optimizer,
+        .averages = engine->fitting.request.workload.averages,
+        .spread = spread,
         .arena_bytes = plan->arena.total,
         .check_arena = arena_checks_wanted(),
-        .among_ranks = seat.ranks > 1,
         .bucket_bytes = (size_t)fmin(job->config->ddp_bucket_cap_mb * FT_MIB, 0x1p62)};
     FT_TRY(ft_model_create(&engine->model, &job->layout, runtime, &options, error));
     FT_TRY(fill_weights(engine, error));
@@ -87,8 +93,6 @@ static ft_status pack(ft_engine *engine, ft_set set, int32_t index, uint64_t dro
     const ft_deal *deal = &engine->deal;
     const ft_batch_member *members = deal->members + deal->starts[index];
     const int32_t count = deal->starts[index + 1] - deal->starts[index];
-    FT_TRY(ft_group_report(engine->job->group, set == FT_TRAINING_SET ? FT_TRAINING : FT_EVALUATING,
-                           error));
     *batch =
         ft_batch_outline(ft_batch_size_of(dataset, members, count), &engine->hardware.info.traits);
     void *words = NULL;
@@ -96,6 +100,25 @@ static ft_status pack(ft_engine *engine, ft_set set, int32_t index, uint64_t dro
     ft_batch_pack(batch, dataset, members, engine->job->layout.architecture.decoder_start_id,
                   dropout_key, words);
     return FT_OK;
+}
+
+/* Those of the deal; or if the ranks keep step, as many as any of them has. */
+static ft_status count_passes(ft_engine *engine, ft_pass_kind kind, int32_t *passes,
+                              ft_error *error) {
+    size_t most = (size_t)engine->deal.batches;
+    if (ft_model_keeps_step(&engine->model, kind)) {
+        FT_TRY(ft_group_largest(engine->job->group, &most, error));
+    }
+    *passes = (int32_t)most;
+    return FT_OK;
+}
+
+ft_status ft_engine_announce_pass(ft_engine *engine, ft_pass_kind kind, bool is_common,
+                                  ft_error *error) {
+    ft_group *group = engine->job->group;
+    FT_TRY(ft_group_report(group, kind == FT_TRAINING_PASS ? FT_TRAINING : FT_EVALUATING, error));
+    is_common = is_common || ft_model_keeps_step(&engine->model, kind);
+    return ft_group_heed_stop(group, is_common ? FT_COMMON_POINT : FT_OWN_POINT, error);
 }
 
 /* The host's one wait in an update. */
@@ -129,13 +152,21 @@ static ft_status compute_gradients(ft_engine *engine, int64_t step, const size_t
         ft_random(ft_random((uint64_t)job->config->seed, FT_RANDOM_DROPOUT), (uint64_t)step);
     ft_training_options options = {
         .segments = &plan->segments,
-        .dropout_threshold = (uint32_t)fmin(round(ft_job_dropout_rate(job) * 65536), 65535),
+        .dropout_threshold = ft_dropout_threshold(ft_job_dropout_rate(job)),
         .token_weight = (float)(1 / (double)target_tokens),
     };
-    for (int32_t index = 0; index < engine->deal.batches; index++) {
+    int32_t passes = 0;
+    FT_TRY(count_passes(engine, FT_TRAINING_PASS, &passes, error));
+    /* Every rank has a last pass, if only an empty one: gradients start to leave in it. */
+    for (int32_t index = 0; index < ft_max(passes, 1); index++) {
+        options.last = index + 1 >= passes;
+        FT_TRY(ft_engine_announce_pass(engine, FT_TRAINING_PASS, options.last, error));
+        if (index >= engine->deal.batches) {
+            ft_model_sit_out(&engine->model, FT_TRAINING_PASS, options.segments);
+            continue;
+        }
         ft_batch batch;
         FT_TRY(pack(engine, FT_TRAINING_SET, index, dropout_key, &batch, error));
-        options.last = index + 1 == engine->deal.batches;
         ft_model_train(&engine->model, &batch, (float)job->config->label_smoothing_factor,
                        &options);
         ft_tell(watcher, ft_deal_share(&engine->deal, index + 1));
@@ -157,17 +188,17 @@ static ft_status require_finite(const ft_outcome *outcome, int64_t step, ft_erro
                   : "lower learning_rate or add warm-up");
 }
 
-ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
-                           double learning_rate, const ft_watcher *watcher, ft_outcome *outcome,
-                           ft_error *error) {
+static ft_status update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
+                        double learning_rate, const ft_watcher *watcher, ft_outcome *outcome,
+                        ft_error *error) {
     const ft_config *config = engine->job->config;
-    ft_model_begin_update(&engine->model);
     FT_TRY(compute_gradients(engine, step, rows, count, watcher, outcome, error));
     FT_TRY(ft_group_report(engine->job->group, FT_TRAINING, error));
     FT_TRY(require_finite(outcome, step, error));
-    if (step == 1 && config->gradients_file != NULL && ft_job_writes(engine->job)) {
+    if (step == 1 && config->gradients_file != NULL) {
         FT_TRY(ft_group_report(engine->job->group, FT_SAVING, error));
-        FT_TRY(ft_model_save_gradients(&engine->model, &engine->staging, config->gradients_file,
+        FT_TRY(ft_model_save_gradients(&engine->model, &engine->staging,
+                                       ft_job_writes(engine->job) ? config->gradients_file : NULL,
                                        error));
     }
 
@@ -180,10 +211,20 @@ ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, 
         .beta1 = config->adam_beta1,
         .beta2 = config->adam_beta2,
         .epsilon = config->adam_epsilon,
+        .average_decay = config->ema_decay,
     };
     ft_model_apply_update(&engine->model, &settings);
-    ft_model_end_update(&engine->model);
     return FT_OK;
+}
+
+ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
+                           double learning_rate, const ft_watcher *watcher, ft_outcome *outcome,
+                           ft_error *error) {
+    ft_model_begin_update(&engine->model);
+    const ft_status status =
+        update(engine, step, rows, count, learning_rate, watcher, outcome, error);
+    ft_model_end_update(&engine->model);
+    return status;
 }
 
 ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_outcome *outcome,
@@ -200,7 +241,14 @@ ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_ou
         }
         ft_deal_examples(&engine->deal, dataset, rows, (int32_t)count,
                          &engine->fitting.plan.evaluation_capacity);
-        for (int32_t index = 0; index < engine->deal.batches; index++) {
+        int32_t passes = 0;
+        FT_TRY(count_passes(engine, FT_EVALUATION_PASS, &passes, error));
+        for (int32_t index = 0; index < passes; index++) {
+            FT_TRY(ft_engine_announce_pass(engine, FT_EVALUATION_PASS, false, error));
+            if (index >= engine->deal.batches) {
+                ft_model_sit_out(&engine->model, FT_EVALUATION_PASS, NULL);
+                continue;
+            }
             ft_batch batch;
             FT_TRY(pack(engine, FT_EVALUATION_SET, index, 0, &batch, error));
             ft_model_evaluate(&engine->model, &batch, smoothing);
@@ -210,6 +258,7 @@ ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_ou
         outcome->micro_batches += engine->deal.batches;
     }
     FT_TRY(ft_group_report(engine->job->group, FT_WAITING, error));
+    FT_TRY(ft_group_heed_stop(engine->job->group, FT_COMMON_POINT, error));
     ft_model_finish_evaluation(&engine->model);
     return read_totals(engine, (int64_t)dataset->target.total, outcome, error);
 }

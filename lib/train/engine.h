@@ -30,7 +30,6 @@ typedef struct {
     ft_deal deal;
     ft_model model;
     size_t planned_bytes, peak_bytes; /* the largest over the ranks */
-    bool has_saved;                   /* a model to output_dir */
 } ft_engine;
 
 typedef struct {
@@ -47,10 +46,16 @@ ft_status ft_engine_start(ft_engine *engine, ft_error *error);
 void ft_engine_close(ft_engine *engine);
 
 /* Update number `step`, from 1, on those rows of the training set. If the loss or the gradient is
- * not finite, it fails and leaves the weights alone. The watcher may be NULL. */
+ * not finite, or a signal stops it, it fails and leaves the weights alone. The watcher may be NULL.
+ */
 ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
                            double learning_rate, const ft_watcher *watcher, ft_outcome *outcome,
                            ft_error *error);
+
+/* Before each pass, or each that is sat out: shows progress, and fails if the job is to stop.
+ * `is_common` if every rank comes here, even when they do not keep step. */
+ft_status ft_engine_announce_pass(ft_engine *engine, ft_pass_kind kind, bool is_common,
+                                  ft_error *error);
 
 /* The loss over the evaluation set, each row once. */
 ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_outcome *outcome,

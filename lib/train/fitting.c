@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "model/decoding.h"
+#include "model/inventory.h"
 #include "plan/advice.h"
 #include "train/generation.h"
 #include "train/metrics.h"
@@ -19,6 +20,9 @@
 /* Enough for weights to stream at full speed. */
 #define MIN_STAGING_BYTES (2 * FT_MIB)
 #define MAX_STAGED_UPDATE_BYTES (256 * FT_MIB)
+
+/* A pass this large has long made up for moving the parameters. */
+enum { MOST_RAISED_TOKENS = 1 << 16 };
 
 static ft_status describe_lengths(ft_fitting *fitting, ft_set set, int64_t examples,
                                   ft_error *error) {
@@ -46,6 +50,11 @@ static ft_status demand_training(ft_fitting *fitting, ft_error *error) {
     fitting->request.training =
         (ft_demand){lengths, tokens > 0 ? ft_capacity_for_tokens(lengths, tokens)
                                         : ft_capacity_for_examples(lengths, examples)};
+    if (tokens == 0) {
+        const ft_batch_size most = ft_capacity_for_tokens(lengths, MOST_RAISED_TOKENS);
+        fitting->request.travelling_ceiling =
+            ft_capacity_for_examples(lengths, ft_capacity_examples(lengths, &most));
+    }
     return FT_OK;
 }
 
@@ -109,6 +118,7 @@ static size_t staging_bytes(const ft_fitting *fitting) {
     const ft_lengths *lengths = request->training.lengths;
     if (lengths != NULL) {
         bytes = ft_max_size(bytes, packed_bytes(fitting, &request->training.ceiling));
+        bytes = ft_max_size(bytes, packed_bytes(fitting, &request->travelling_ceiling));
     }
     if (lengths != NULL && !request->workload.traits.is_host) {
         const ft_batch_size one = ft_capacity_for_examples(lengths, 1);
@@ -121,7 +131,7 @@ static size_t staging_bytes(const ft_fitting *fitting) {
 /* What the host takes only after the plan has been settled. */
 static size_t later_host_bytes(const ft_fitting *fitting) {
     const int32_t generated = fitting->request.generation.examples;
-    return HOST_HEADROOM_BYTES +
+    return HOST_HEADROOM_BYTES + ft_merging_bytes(&fitting->job->layout) +
            (generated > 0
                 ? ft_generation_host_bytes(fitting->job, generated) + ft_scoring_bytes(fitting->job)
                 : 0);
@@ -160,11 +170,20 @@ static ft_plan_request basic_request(const ft_job *job, const ft_hardware *hardw
                                              [FT_SWITCH_ON] = FT_RECOMPUTE_ON};
     const ft_config *config = job->config;
     const ft_optimizer_kind optimizer = config->optim == FT_OPTIM_ADAMW ? FT_ADAMW : FT_ADAFACTOR;
+    const bool trains = job->uses[FT_TRAINING_SET];
+    const bool is_told_to_shard = config->shard != FT_SHARD_AUTO && ft_job_ranks(job) > 1;
     return (ft_plan_request){
         .workload = {.layout = &job->layout,
                      .traits = hardware->info.traits,
                      .precision = hardware->bf16 ? FT_BF16_STANDING : FT_FP32,
-                     .optimizer = job->uses[FT_TRAINING_SET] ? optimizer : FT_NO_OPTIMIZER},
+                     .optimizer = trains ? optimizer : FT_NO_OPTIMIZER,
+                     .averages = trains && config->ema_decay > 0,
+                     .spread = {.shard = is_told_to_shard ? config->shard : FT_SHARD_NONE,
+                                .offload = config->offload == FT_SWITCH_ON,
+                                .ranks = ft_job_ranks(job)}},
+        .may_shard = config->shard == FT_SHARD_AUTO,
+        .may_offload = config->offload == FT_SWITCH_AUTO && !hardware->info.traits.is_host,
+        .host_budget = hardware->host_budget,
         .recompute = recompute[config->gradient_checkpointing],
         .segment_blocks = config->checkpoint_segment_layers,
         .budget = hardware->budget,
@@ -176,6 +195,13 @@ ft_status ft_fitting_estimate(ft_fitting *fitting, const ft_job *job, const ft_h
                               ft_error *error) {
     *fitting =
         (ft_fitting){.job = job, .hardware = hardware, .request = basic_request(job, hardware)};
+    const ft_spread *spread = &fitting->request.workload.spread;
+    if (spread->offload && spread->ranks > 1 && !fitting->request.may_shard &&
+        spread->shard != FT_SHARD_FULL) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "offloading on several ranks keeps one copy of the model between them, so "
+                       "it needs shard to be full or auto");
+    }
     if (job->uses[FT_TRAINING_SET]) {
         FT_TRY(demand_training(fitting, error));
     }
@@ -225,23 +251,28 @@ ft_status ft_fitting_settle(ft_fitting *fitting, ft_error *error) {
     const ft_runtime *runtime = &fitting->hardware->runtime;
     /* Only what has been warmed may run, so the capacities can fall from here but not rise. */
     ft_plan_request warmed = fitting->request;
-    warmed.training.ceiling = fitting->plan.training_capacity;
+    const ft_workload workload = ft_request_as_planned(&warmed, &fitting->plan).workload;
+    warmed.training.ceiling = warmed.travelling_ceiling = fitting->plan.training_capacity;
     warmed.evaluation.ceiling = fitting->plan.evaluation_capacity;
     warmed.generation.examples = fitting->plan.generation_examples;
     if (warmed.training.lengths != NULL) {
-        FT_TRY(ft_warm_up(&warmed.workload, &warmed.training.ceiling, true, runtime, error));
+        FT_TRY(ft_warm_up(&workload, &warmed.training.ceiling, true, runtime, error));
     }
     if (warmed.evaluation.lengths != NULL) {
-        FT_TRY(ft_warm_up(&warmed.workload, &warmed.evaluation.ceiling, false, runtime, error));
+        FT_TRY(ft_warm_up(&workload, &warmed.evaluation.ceiling, false, runtime, error));
     }
     if (warmed.generation.examples > 0) {
-        FT_TRY(ft_warm_up_generation(&warmed.workload, &warmed.generation, runtime, error));
+        FT_TRY(ft_warm_up_generation(&workload, &warmed.generation, runtime, error));
     }
 
     fitting->runtime_measured = true;
     FT_TRY(measure_runtime(fitting, &warmed.runtime_bytes, error));
     if (warmed.runtime_bytes != fitting->request.runtime_bytes) {
         fitting->request.runtime_bytes = warmed.runtime_bytes;
+        if (ft_total_tokens(&fitting->request.training.ceiling) <
+            ft_total_tokens(&warmed.training.ceiling)) {
+            warmed.training.ceiling = fitting->request.training.ceiling;
+        }
         FT_TRY(ft_make_plan(&warmed, &fitting->plan, error));
     }
     return ft_fitting_verdict(fitting, error);

@@ -14,6 +14,7 @@ typedef struct {
     ft_engine *engine;
     const ft_dataset *dataset;
     ft_seat seat;
+    bool keeps_step;
     int32_t batch_rows, hand_rows;
     size_t record_words; /* an output's length, and room for its ids */
     ft_search search;
@@ -41,6 +42,7 @@ size_t ft_generation_host_bytes(const ft_job *job, int32_t batch_rows) {
 static ft_status create_generator(generator *self, ft_error *error) {
     const ft_job *job = self->engine->job;
     self->seat = ft_group_seat(job->group);
+    self->keeps_step = ft_model_keeps_step(&self->engine->model, FT_DECODING_PASS);
     self->batch_rows = self->engine->fitting.plan.generation_examples;
     self->hand_rows = hand_rows(self->batch_rows);
     self->record_words = (size_t)job->search.max_length;
@@ -69,17 +71,36 @@ static void destroy_generator(generator *self) {
 
 /* ---- One batch ----------------------------------------------------------------------------- */
 
+/* Until this rank's search is over; or if the ranks keep step, until everyone's is. A rank without
+ * examples has no `decoding`. */
 static ft_status run_search(generator *self, ft_decoding *decoding, ft_error *error) {
-    while (!ft_search_is_over(&self->search)) {
-        FT_TRY(ft_group_report(self->engine->job->group, FT_EVALUATING, error));
-        FT_TRY(ft_decoding_advance(decoding, &self->search, &self->engine->staging, error));
+    ft_engine *engine = self->engine;
+    for (;;) {
+        const bool is_searching = decoding != NULL && !ft_search_is_over(&self->search);
+        size_t goes_on = is_searching;
+        if (self->keeps_step) {
+            FT_TRY(ft_staging_wait(&engine->staging, error));
+            FT_TRY(ft_group_largest(engine->job->group, &goes_on, error));
+        }
+        if (goes_on == 0) {
+            return FT_OK;
+        }
+        FT_TRY(ft_engine_announce_pass(engine, FT_DECODING_PASS, false, error));
+        if (is_searching) {
+            FT_TRY(ft_decoding_advance(decoding, &self->search, &engine->staging, error));
+        } else {
+            ft_model_sit_out(&engine->model, FT_DECODING_PASS, NULL);
+        }
     }
-    return FT_OK;
 }
 
-/* For the first `count` members. */
+/* For the first `count` members, if any. */
 static ft_status generate_batch(generator *self, int32_t count, int32_t *records, ft_error *error) {
     ft_engine *engine = self->engine;
+    if (count == 0) {
+        ft_model_sit_out(&engine->model, FT_ENCODING_PASS, NULL);
+        return run_search(self, NULL, error);
+    }
     const ft_dataset sources = {.rows = self->dataset->rows, .source = self->dataset->source};
     ft_batch batch = ft_batch_outline(ft_batch_size_of(&sources, self->members, count),
                                       &engine->hardware.info.traits);
@@ -123,15 +144,18 @@ static ft_status generate_window(generator *self, size_t first, size_t count,
         self->window[i] = first + i;
     }
     qsort_r(self->window, count, sizeof *self->window, by_falling_length, (void *)self->dataset);
-    for (size_t next = (size_t)self->seat.rank; next < count;) {
-        int32_t *records = self->records + next / ranks * self->record_words;
+    const size_t round_rows = ranks * (size_t)self->batch_rows;
+    for (size_t done = 0; done < count; done += round_rows) {
+        const size_t end = ft_min_size(done + round_rows, count);
         int32_t members = 0;
-        for (; next < count && members < self->batch_rows; next += ranks) {
+        for (size_t next = done + (size_t)self->seat.rank; next < end; next += ranks) {
             self->members[members++].row = self->window[next];
         }
-        FT_TRY(generate_batch(self, members, records, error));
-        ft_tell(watcher, (double)(first + ft_min_size(next, count)) / (double)self->dataset->rows);
+        FT_TRY(generate_batch(self, members, self->records + done / ranks * self->record_words,
+                              error));
+        ft_tell(watcher, (double)(first + end) / (double)self->dataset->rows);
     }
+    FT_TRY(ft_group_heed_stop(self->engine->job->group, FT_COMMON_POINT, error));
     for (size_t i = 0; i < count; i++) {
         self->records_by_row[self->window[i] - first] =
             (i % ranks * (size_t)self->hand_rows + i / ranks) * self->record_words;

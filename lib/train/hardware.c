@@ -14,6 +14,8 @@
 #include "dist/probe.h"
 
 enum { ASSUMED_CUDA_ARCH = 80, PROBE_SECONDS = 60 };
+/* Pinned memory cannot be swapped out, so offloading leaves this much for data and the system. */
+#define HOST_SPARE_BYTES FT_GIB
 
 /* Opens no GPU: with none to count, opening only tells an absent one from an unusable one. */
 static bool cuda_finds_no_gpu(void) {
@@ -86,6 +88,17 @@ static size_t read_stated_budget(ft_hardware *hardware, const ft_config *config,
     return config->device_memory > 0 ? ft_min_size(config->device_memory, share) : share;
 }
 
+/* What is free counts only if the GPU is here too. A run cannot have more than that. */
+static size_t find_host_budget(const ft_hardware *hardware, const ft_config *config, bool is_here,
+                               int host_ranks) {
+    const size_t free_bytes = ft_max_size(1, ft_excess(ft_free_host_bytes(), HOST_SPARE_BYTES));
+    const size_t bytes = !is_here                  ? config->host_memory
+                         : config->host_memory > 0 ? ft_min_size(config->host_memory, free_bytes)
+                                                   : free_bytes;
+    return hardware->info.traits.is_host || bytes == 0 ? 0
+                                                       : ft_max_size(1, bytes / (size_t)host_ranks);
+}
+
 static void choose_precision(ft_hardware *hardware, const ft_config *config, const ft_log *log) {
     const bool wanted = config->bf16 != FT_SWITCH_OFF;
     hardware->bf16 = wanted && hardware->info.traits.has_bf16;
@@ -108,7 +121,7 @@ static ft_status connect_ranks(ft_hardware *hardware, ft_group *group, ft_error 
 }
 
 typedef struct {
-    size_t budget;
+    size_t budget, host_budget;
     int32_t half_speed_rows, has_bf16;
     char occupants[sizeof((ft_hardware *)NULL)->occupants];
 } offer;
@@ -120,6 +133,7 @@ static void take_least(ft_hardware *hardware, const offer *offers, int ranks) {
         const offer *other = &offers[rank];
         traits->has_bf16 = traits->has_bf16 && other->has_bf16;
         traits->half_speed_rows = (int32_t)ft_min(traits->half_speed_rows, other->half_speed_rows);
+        hardware->host_budget = ft_min_size(hardware->host_budget, other->host_budget);
         tightest = other->budget < offers[tightest].budget ? rank : tightest;
         if (other->budget != offers[0].budget && !traits->is_host) {
             hardware->tightest_rank = tightest;
@@ -133,7 +147,8 @@ static void take_least(ft_hardware *hardware, const offer *offers, int ranks) {
 static ft_status level_with_ranks(ft_hardware *hardware, ft_group *group, ft_error *error) {
     const ft_traits *traits = &hardware->info.traits;
     const int ranks = ft_group_seat(group).ranks;
-    offer own = {hardware->budget, traits->half_speed_rows, traits->has_bf16, ""};
+    offer own = {hardware->budget, hardware->host_budget, traits->half_speed_rows, traits->has_bf16,
+                 ""};
     memcpy(own.occupants, hardware->occupants, sizeof own.occupants);
     offer *offers = calloc((size_t)ranks, sizeof *offers);
     const ft_status status = offers != NULL
@@ -175,6 +190,7 @@ ft_status ft_hardware_open(ft_hardware *hardware, const ft_config *config, ft_gr
         FT_WARN(log, "cuda_arch is for `plan` only; this runs on %s", hardware->info.name);
     }
     hardware->budget = stated > 0 ? ft_min_size(stated, available) : available;
+    hardware->host_budget = find_host_budget(hardware, config, true, seat.machine_ranks);
     FT_TRY(level_with_ranks(hardware, group, error));
     choose_precision(hardware, config, log);
     return FT_OK;
@@ -210,6 +226,8 @@ ft_status ft_hardware_describe(ft_hardware *hardware, const ft_config *config, c
     }
     const size_t stated = read_stated_budget(hardware, config, host_ranks);
     hardware->budget = stated > 0 ? stated : available;
+    const bool is_here = is_open(hardware) && config->host_memory == 0;
+    hardware->host_budget = find_host_budget(hardware, config, is_here, host_ranks);
     if (host_ranks > 1 || config->nnodes > 1) {
         hardware->communication_bytes = hardware->info.traits.collective_bytes;
     }

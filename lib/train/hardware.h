@@ -11,6 +11,7 @@ typedef struct {
     bool bf16;
     size_t budget;              /* per rank, for everything that the process takes on the device */
     size_t communication_bytes; /* of that, for talking to other ranks; measured on an open GPU */
+    size_t host_budget;         /* per rank, for what a GPU offloads; 0 if there is no limit */
     int host_memory_sharers;    /* the ranks that divide host_memory; 0 if that sets no limit */
     int tightest_rank;          /* the one whose memory sets the budget; -1 if all have as much */
     char occupants[256];        /* there, as in ft_device_memory */

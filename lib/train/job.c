@@ -1,7 +1,8 @@
 #include "train/job.h"
 
 #include "base/numbers.h"
-#include "model/import.h"
+#include "model/origin.h"
+#include "train/adapters.h"
 
 static ft_status open_source(const ft_job *job, const char *name, ft_source **source,
                              ft_error *error) {
@@ -43,7 +44,8 @@ static ft_status set_architecture(ft_job *job, ft_architecture stored, ft_error 
         stored.vocab_size = (int)ft_max(stored.vocab_size, ft_tokenizer_size(job->tokenizer));
     }
     ft_layout_destroy(&job->layout);
-    return ft_layout_create(&job->layout, &stored, error);
+    FT_TRY(ft_layout_create(&job->layout, &stored, error));
+    return ft_job_add_adapters(job, error);
 }
 
 static ft_architecture stored_architecture(const ft_job *job) {
@@ -59,8 +61,9 @@ ft_status ft_job_open(ft_job *job, const ft_config *config, ft_group *group, con
                     .log = log,
                     .uses = {config->do_train, config->do_eval, config->do_predict}};
     FT_TRY(ft_config_require_finished(config, error));
+    FT_TRY(ft_job_find_adapters(job, error));
     if (config->model_name_or_path != NULL) {
-        FT_TRY(open_source(job, config->model_name_or_path, &job->model_source, error));
+        FT_TRY(open_source(job, job->base_name.text, &job->model_source, error));
     }
     FT_TRY(fetch(job, config->config_name, FT_MODEL_CONFIG, &job->config_location, error));
     ft_architecture architecture;
@@ -77,6 +80,7 @@ void ft_job_close(ft_job *job) {
     ft_tokenizer_close(job->tokenizer);
     ft_layout_destroy(&job->layout);
     ft_source_close(job->model_source);
+    ft_stored_adapters_close(&job->stored_adapters);
     *job = (ft_job){0};
 }
 
@@ -84,7 +88,7 @@ ft_status ft_job_open_tokenizer(ft_job *job, ft_error *error) {
     const ft_config *config = job->config;
     const char *name = config->tokenizer_name != NULL ? config->tokenizer_name
                        : job->model_source == NULL    ? config->config_name
-                                                      : NULL;
+                                                      : ft_job_adapter_tokenizer(job);
     ft_path folder;
     FT_TRY(fetch(job, name, FT_MODEL_TOKENIZER, &folder, error));
     const ft_tokenizer_options options = {

@@ -5,7 +5,7 @@
 
 #include "config/config.h"
 #include "dist/group.h"
-#include "model/layout.h"
+#include "model/peft.h"
 #include "model/search.h"
 #include "tasks/sql_set.h"
 #include "weights/source.h"
@@ -19,7 +19,10 @@ typedef struct {
     bool uses[FT_SET_COUNT];
     ft_search_settings search; /* zeroed unless the job generates */
 
-    ft_source *model_source; /* NULL when starting from config_name alone */
+    ft_source *model_source;    /* NULL when starting from config_name alone */
+    ft_path base_name;          /* of that source */
+    const char *adapter_folder; /* if model_name_or_path holds adapters for it; or NULL */
+    ft_stored_adapters stored_adapters;
     ft_path config_location;
     ft_layout layout;      /* with a row for every id of the tokenizer */
     int stored_vocabulary; /* rows before any were added */

@@ -92,6 +92,7 @@ static _Noreturn void run_child(ft_job job, shared_results *shared, ft_memory_tr
     config.per_device_train_batch_size = trial->batch_size;
     config.global_batch_size = trial->batch_size;
     config.micro_batch_tokens = 0;
+    config.offload = config.offload == FT_SWITCH_ON ? FT_SWITCH_ON : FT_SWITCH_OFF;
     config.gradient_checkpointing = trial->checkpointing ? FT_SWITCH_ON : FT_SWITCH_OFF;
     config.gradients_file = NULL;
     job.config = &config;

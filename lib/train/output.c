@@ -7,8 +7,10 @@
 
 #include "base/folders.h"
 #include "base/log.h"
+#include "model/export.h"
 #include "model/state.h"
 
+#define AVERAGE_FOLDER "ema"
 #define FINISHED_FILE ".finished"
 /* The ranks of a job that has just been killed take a moment to die. */
 #define LOCK_SECONDS 2.0
@@ -147,26 +149,65 @@ static ft_status remove_old_results(const ft_config *config, ft_error *error) {
     return FT_OK;
 }
 
+/* Adapters need no config.json, and beside one they would be taken for a whole model. */
+static ft_status write_companions(const ft_job *job, const char *folder, bool is_whole,
+                                  ft_error *error) {
+    if (is_whole) {
+        FT_TRY(ft_architecture_write(&job->layout.architecture, job->config_location.text, folder,
+                                     error));
+    }
+    return ft_tokenizer_save(job->tokenizer, folder, error);
+}
+
 ft_status ft_write_model(ft_engine *engine, const char *folder, ft_error *error) {
     const ft_job *job = engine->job;
-    /* The weights go first: if they are refused, a model that was there stays whole. */
     FT_TRY(ft_model_save_trained(&engine->model, &engine->staging, folder, error));
-    if (folder == NULL) {
-        return FT_OK;
+    return folder != NULL ? write_companions(job, folder, job->layout.adapters == NULL, error)
+                          : FT_OK;
+}
+
+static ft_status write_result(ft_engine *engine, ft_which_weights which, const char *folder,
+                              ft_error *error) {
+    const ft_job *job = engine->job;
+    if (!ft_job_writes(job)) {
+        return ft_model_save_result(&engine->model, &engine->staging, which, NULL, error);
     }
-    FT_TRY(
-        ft_architecture_write(&job->layout.architecture, job->config_location.text, folder, error));
-    return ft_tokenizer_save(job->tokenizer, folder, error);
+    FT_TRY(ft_make_directory(folder, error));
+    /* The weights go first: if they are refused, a model that was there stays whole. */
+    FT_TRY(ft_model_save_result(&engine->model, &engine->staging, which, folder, error));
+    FT_TRY(write_companions(job, folder, true, error));
+    ft_path adapters;
+    FT_TRY(ft_path_format(&adapters, error, "%s/" FT_ADAPTER_FOLDER, folder));
+    return job->layout.adapters != NULL ? write_companions(job, adapters.text, false, error)
+                                        : FT_OK;
+}
+
+/* They are not this run's to remove: it may even have started from one. */
+static void warn_of_old_model(const ft_job *job, const char *name, bool is_written) {
+    ft_path folder;
+    if (!is_written && ft_output_path(job->config, name, &folder, &(ft_error){""}) == FT_OK &&
+        find_model(folder.text) != NULL) {
+        FT_WARN(job->log, "%s is left from an earlier run, and does not belong to the new model",
+                folder.text);
+    }
 }
 
 ft_status ft_save_model(ft_engine *engine, ft_error *error) {
     const ft_job *job = engine->job;
-    const char *folder = ft_job_writes(job) ? job->config->output_dir : NULL;
+    const char *folder = job->config->output_dir;
+    const bool averages = ft_store_exists(&engine->model.optimizer.average);
     FT_TRY(ft_group_report(job->group, FT_SAVING, error));
-    const bool replaces_model = folder != NULL && find_model(folder) != NULL;
-    FT_TRY(ft_write_model(engine, folder, error));
+    const bool replaces_model = ft_job_writes(job) && find_model(folder) != NULL;
+    FT_TRY(write_result(engine, FT_LATEST_WEIGHTS, folder, error));
+    if (averages) {
+        ft_path average;
+        FT_TRY(ft_output_path(job->config, AVERAGE_FOLDER, &average, error));
+        FT_TRY(write_result(engine, FT_AVERAGED_WEIGHTS, average.text, error));
+    }
     if (replaces_model) {
         FT_TRY(remove_old_results(job->config, error));
+        warn_of_old_model(job, FT_ADAPTER_FOLDER, job->layout.adapters != NULL);
+        warn_of_old_model(job, AVERAGE_FOLDER, averages);
     }
     return ft_group_barrier(job->group, error);
 }

@@ -22,11 +22,11 @@ ft_status ft_check_output_folder(const ft_config *config, ft_error *error);
 bool ft_run_is_finished(const ft_config *config);
 ft_status ft_mark_run(const ft_config *config, bool is_finished, ft_error *error);
 
-/* Weights, config and tokenizer, for from_pretrained. Call it on all ranks; those that do not write
- * give no folder. */
+/* What training changes, for from_pretrained or PEFT, with the tokenizer. Call it on all ranks;
+ * those that do not write give no folder. */
 ft_status ft_write_model(ft_engine *engine, const char *folder, ft_error *error);
-/* The same into output_dir. The others wait for the one that writes, so that nothing they do can
- * cut it short. */
+/* The whole model into output_dir, and its adapters and its average into subfolders. The others
+ * wait for the one that writes, so that nothing they do can cut it short. */
 ft_status ft_save_model(ft_engine *engine, ft_error *error);
 
 ft_status ft_output_path(const ft_config *config, const char *name, ft_path *path, ft_error *error);

@@ -47,7 +47,11 @@ static void compare_setting(comparison *self, const char *name, json_object *bef
     static const char *const of_the_tensors[] = {"optim",      "added_tokens",        "lora_r",
                                                  "lora_alpha", "lora_target_modules", NULL};
     static const char *const of_the_goal[] = {"metric_for_best_model", "greater_is_better", NULL};
-    const ft_change change = is_among(name, of_the_tensors) ? FT_OTHER_MODEL : FT_OTHER_SETTINGS;
+    /* An average cannot be made up for the updates that are over. */
+    const bool starts_average =
+        strcmp(name, "ema_decay") == 0 && json_object_get_double(before) == 0;
+    const ft_change change =
+        is_among(name, of_the_tensors) || starts_average ? FT_OTHER_MODEL : FT_OTHER_SETTINGS;
     if (compare_values(self, name, before, now, change)) {
         self->found.moves_the_goal |= is_among(name, of_the_goal);
     }

@@ -25,7 +25,7 @@ typedef struct {
 
 static ft_status make_report(const ft_fitting *fitting, report *self, ft_error *error) {
     const size_t *arena = fitting->plan.arena.by_use;
-    ft_plan_request request = fitting->request;
+    ft_plan_request request = ft_request_as_planned(&fitting->request, &fitting->plan);
     *self = (report){
         .fitting = fitting,
         .training = request.training.lengths != NULL,
@@ -41,7 +41,6 @@ static ft_status make_report(const ft_fitting *fitting, report *self, ft_error *
     };
     const ft_batch_size *capacity =
         request.search_capacity ? &fitting->plan.training_capacity : &request.training.ceiling;
-    request.workload.precision = fitting->plan.precision;
     for (int mode = 0; mode < MODE_COUNT && self->training; mode++) {
         request.recompute = mode == ON ? FT_RECOMPUTE_ON : FT_RECOMPUTE_OFF;
         FT_TRY(ft_plan_capacity(&request, capacity, &self->modes[mode], error));
@@ -63,6 +62,15 @@ static void print_modes(const report *self, FILE *out) {
     }
 }
 
+static void print_offloaded(const ft_fitting *fitting, FILE *out) {
+    const size_t budget = fitting->request.host_budget;
+    if (fitting->plan.spread.offload) {
+        fprintf(out, "  %-16s %10s%s%s\n", "on the host",
+                ft_bytes_label(fitting->plan.host_bytes).text, budget > 0 ? "  of " : "",
+                budget > 0 ? ft_bytes_label(budget).text : "");
+    }
+}
+
 static void print_text(const report *self, FILE *out) {
     const ft_fitting *fitting = self->fitting;
     const ft_sentence changes = ft_describe_changes(fitting);
@@ -72,6 +80,9 @@ static void print_text(const report *self, FILE *out) {
     if (self->training) {
         fprintf(out, "Batch      %s\n", ft_describe_batch(fitting->job).text);
         fprintf(out, "Schedule   %s\n", ft_describe_schedule(fitting).text);
+    }
+    if (ft_describe_spread(fitting).text[0] != '\0') {
+        fprintf(out, "Parameters %s\n", ft_describe_spread(fitting).text);
     }
     if (fitting->plan.generation_examples > 0) {
         fprintf(out, "Generation %s\n", ft_describe_generation(fitting).text);
@@ -86,9 +97,16 @@ static void print_text(const report *self, FILE *out) {
         fprintf(out, "  %-16s %10s%s\n", part->label, ft_bytes_label(part->bytes).text,
                 part->estimated ? "  (estimate)" : "");
     }
+    const bool is_host = fitting->hardware->info.traits.is_host;
+    if (is_host) {
+        print_offloaded(fitting, out);
+    }
     fprintf(
         out, "  %-16s %10s  of %s: %s\n", "total", ft_bytes_label(fitting->plan.planned_bytes).text,
         ft_bytes_label(fitting->request.budget).text, fitting->plan.fits ? "fits" : "does not fit");
+    if (!is_host) {
+        print_offloaded(fitting, out);
+    }
     if (self->training) {
         print_modes(self, out);
     }
@@ -118,6 +136,17 @@ static void add_recomputation(json_object *object, const ft_layout *layout, cons
     ft_json_set_number(object, "extra_flops", plan->extra_flops);
 }
 
+static void add_spread(json_object *schedule, const ft_plan *plan) {
+    static const char *const names[] = {
+        [FT_SHARD_NONE] = "none", [FT_SHARD_GRADIENTS] = "gradients", [FT_SHARD_FULL] = "full"};
+    ft_json_set_string(schedule, "shard", names[plan->spread.shard]);
+    ft_json_set_boolean(schedule, "offload", plan->spread.offload);
+    ft_json_set_boolean(schedule, "bf16_copy", plan->precision == FT_BF16_STANDING);
+    json_object *moved = ft_json_child(schedule, "bytes_per_update", json_object_new_object());
+    ft_json_set_integer(moved, "between_ranks", (int64_t)plan->traffic.between_ranks);
+    ft_json_set_integer(moved, "with_host", (int64_t)plan->traffic.with_host);
+}
+
 static void add_fields(const report *self, json_object *root) {
     const ft_fitting *fitting = self->fitting;
     const ft_job *job = fitting->job;
@@ -125,9 +154,13 @@ static void add_fields(const report *self, json_object *root) {
     const ft_traits *traits = &fitting->hardware->info.traits;
     add_verdict(root, plan);
     ft_json_set_integer(root, "budget_bytes", (int64_t)fitting->request.budget);
+    ft_json_set_integer(root, "offloaded_bytes", (int64_t)plan->host_bytes);
     ft_json_set_string(root, "device", traits->is_host ? "cpu" : "cuda");
     ft_json_set_string(root, "precision", fitting->hardware->bf16 ? "bf16" : "fp32");
     ft_json_set_integer(root, "parameters", ft_layout_parameter_count(&job->layout));
+    ft_json_set_integer(root, "trained_parameters",
+                        self->training ? ft_layout_parameter_count(ft_trained_layout(&job->layout))
+                                       : 0);
     ft_json_set_integer(root, "ranks", ft_job_ranks(job));
     ft_json_set_integer(root, "global_batch_size", ft_job_global_batch_size(job));
     ft_json_set_boolean(root, "lengths_assumed",
@@ -150,6 +183,7 @@ static void add_fields(const report *self, json_object *root) {
         ft_json_set_integer(batch, "examples", plan->generation_examples);
     }
     add_recomputation(schedule, &job->layout, plan);
+    add_spread(schedule, plan);
     json_object *modes = ft_json_child(root, "checkpointing", json_object_new_object());
     for (int mode = 0; mode < MODE_COUNT && self->training; mode++) {
         json_object *entry = ft_json_child(modes, mode_names[mode], json_object_new_object());

@@ -228,8 +228,8 @@ static void bad_members_are_refused_by_name(void) {
          "above learning_rate"},
         {"'lr_scheduler_type': 'polynomial', 'learning_rate': 1e-8", "lr_end"},
         {"'lr_scheduler_type': 'warmup_stable_decay'", "num_decay_steps"},
-        {"'lora_r': 8, 'shard': 'full'", "lora_r is not supported as 8: remove it"},
-        {"'lora_r': 8, 'shard': 'full'", "shard is not supported as \"full\""},
+        {"'tp_size': 8, 'fsdp': 'full_shard'", "tp_size is not supported as 8: remove it"},
+        {"'tp_size': 8, 'fsdp': 'full_shard'", "fsdp is not supported as \"full_shard\""},
         {"'training': {'seed': 1}", "a config is flat"},
     };
     for (size_t i = 0; i < FT_COUNT(cases); i++) {

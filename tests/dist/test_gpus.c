@@ -81,11 +81,11 @@ static void most_of_t5_base_leaves_during_the_backward_pass(void) {
     }
 }
 
-/* With one bucket and the embedding's, the first wait is for gradients and the fourth for sums. */
+/* With one bucket and the embedding's, the first wait is for gradients and the third for sums. */
 static void without_either_event_wait_the_streams_race(void) {
     static const char settings[] = "--ddp-bucket-cap-mb 25 --global-batch-size 2";
     job jobs[] = {start_on_gpus("unready", "--gpus 2 --inject drop-wait=1", settings),
-                  start_on_gpus("unsummed", "--gpus 2 --inject drop-wait=4", settings)};
+                  start_on_gpus("unsummed", "--gpus 2 --inject drop-wait=3", settings)};
     for (size_t i = 0; i < FT_COUNT(jobs); i++) {
         expect_failure(&jobs[i], 70, "stream race");
         EXPECT_CONTAINS(jobs[i].text, "ncclAllReduce writes it");
@@ -94,30 +94,31 @@ static void without_either_event_wait_the_streams_race(void) {
 
 /* The trial at the start is three collectives, so the fifth is in the first update. */
 static void a_link_or_a_rank_that_fails_ends_the_job(void) {
-    job killed = start_on_gpus("failing", "--gpus 2 --inject kill=1:5", "");
-    job corrupt = start_on_gpus("failing", "--gpus 2 --inject wrong-sum", "");
+    job killed = start_on_gpus("killed", "--gpus 2 --inject kill=1:5", "");
+    job corrupt = start_on_gpus("corrupt", "--gpus 2 --inject wrong-sum", "");
     expect_failure(&killed, 1, "error: rank 1 (pid ");
     expect_failure(&corrupt, 1, "a trial all-reduce gave 0 instead of 1");
 
     /* Now that the cores are free, since a simulated micro-batch must end within ddp_timeout. */
-    job hanging = start_on_gpus("failing", "--gpus 2 --inject hang", "--rank-timeout 6");
+    job hanging = start_on_gpus("hanging", "--gpus 2 --inject hang", "--rank-timeout 6");
     job stalled =
-        start_on_gpus("failing", "--gpus 2 --inject stall=1:5", UNHURRIED_START "--ddp-timeout 6");
+        start_on_gpus("stalled", "--gpus 2 --inject stall=1:5", UNHURRIED_START "--ddp-timeout 6");
     expect_failure(&hanging, 1, "the first all-reduce has not completed in 6 s");
     EXPECT_CONTAINS(hanging.text, "NCCL_P2P_DISABLE=1");
     expect_failure(&stalled, 1, "all 2 ranks have waited 6 s for an all-reduce");
 }
 
 static void each_rank_needs_a_gpu_of_its_own_with_room(void) {
-    job sharing = start_on_gpus("refused", "--gpus 1", "--nproc-per-node 2");
-    job too_many = start_on_gpus("refused", "--gpus 2", "--nproc-per-node 3");
+    job sharing = start_on_gpus("sharing", "--gpus 1", "--nproc-per-node 2");
+    job too_many = start_on_gpus("too-many", "--gpus 2", "--nproc-per-node 3");
     char large[PATH_MAX + 128] = "";
     ft_append(
         large, sizeof large,
-        "--model-name-or-path null --config-name '%s' --tokenizer-name tests/fixtures/relu-tied",
+        "--model-name-or-path null --config-name '%s' --tokenizer-name tests/fixtures/relu-tied "
+        "--offload off",
         t5_small_config().text);
     job crowded =
-        start_on_gpus("refused", "--gpus 2 --memory 4GiB --inject occupy=2700MiB@1", large);
+        start_on_gpus("crowded", "--gpus 2 --memory 4GiB --inject occupy=2700MiB@1", large);
     expect_failure(&sharing, 2, "would share one GPU");
     expect_failure(&too_many, 1, "there is no GPU 2 among the 2 visible");
     expect_failure(&crowded, 3, "the least free memory, which is rank 1's");

@@ -18,18 +18,6 @@ typedef struct {
 
 static record seen;
 
-static ft_event *create_event(ft_device *device) {
-    return (ft_event *)device;
-}
-
-static void destroy_event(ft_device *device, ft_event *event) {
-    (void)device, (void)event;
-}
-
-static void record_event(ft_device *device, ft_stream stream, ft_event *event) {
-    (void)device, (void)stream, (void)event;
-}
-
 static void await_event(ft_device *device, ft_stream stream, ft_event *event) {
     (void)device, (void)event;
     seen.compute_has_waited |= stream == FT_STREAM_COMPUTE;
@@ -58,9 +46,6 @@ static record run_update(const ft_layout *layout, const ft_segments *segments, i
     ft_meter meter;
     ft_meter_init(&meter, &traits);
     ft_backend backend = *meter.runtime.backend;
-    backend.create_event = create_event;
-    backend.destroy_event = destroy_event;
-    backend.record_event = record_event;
     backend.await_event = await_event;
     backend.all_reduce = all_reduce;
     backend.embed_backward = embed_backward;
@@ -69,13 +54,13 @@ static record run_update(const ft_layout *layout, const ft_segments *segments, i
     const ft_model_options options = {.precision = FT_BF16_STANDING,
                                       .optimizer = FT_ADAFACTOR,
                                       .arena_bytes = 80 * FT_GIB,
-                                      .among_ranks = true,
+                                      .spread.ranks = 2,
                                       .bucket_bytes = 25 * FT_MIB};
     ft_model model;
     ft_error error;
     REQUIRE_OK(ft_model_create(&model, layout, &meter.runtime, &options, &error), error);
     ft_model_begin_update(&model);
-    seen = (record){.next = model.parameters.gradients};
+    seen = (record){.next = (const float *)model.parameters.gradients.block};
     const ft_batch batch = ft_batch_outline((ft_batch_size){8, {4096, 1024}, {512, 128}}, &traits);
     for (int pass = 1; pass <= passes; pass++) {
         CU_ASSERT_EQUAL(seen.buckets, 0);

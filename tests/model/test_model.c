@@ -22,7 +22,7 @@ static double run_with_dropout(test_model *run) {
 /* The loss with one tensor moved by `step` times `direction`. On the CPU, so the host may write. */
 static double loss_along(test_model *run, const ft_tensor *tensor, const float *direction,
                          double step) {
-    float *weights = run->model.parameters.weights + tensor->offset;
+    float *weights = (float *)run->model.parameters.masters.block + tensor->offset;
     const size_t count = (size_t)ft_tensor_elements(tensor);
     float *original = malloc(count * sizeof *original);
     REQUIRE(original != NULL);
@@ -52,13 +52,15 @@ static void gradients_with_dropout_are_those_of_the_loss(void) {
     test_model run;
     REQUIRE_OK(ft_layout_create(&layout, &architecture, &error), error);
     REQUIRE_OK(ft_runtime_open_cpu(&runtime, 0, &error), error);
-    create_test_model(&run, &layout, &runtime, &(ft_model_options){.arena_bytes = 16 * FT_MIB},
+    create_test_model(&run, &layout, &runtime,
+                      &(ft_model_options){.optimizer = FT_ADAFACTOR, .arena_bytes = 16 * FT_MIB},
                       &size);
 
     run_with_dropout(&run);
     float *gradients = malloc((size_t)layout.elements * sizeof *gradients);
     REQUIRE(gradients != NULL);
-    memcpy(gradients, run.model.parameters.gradients, (size_t)layout.elements * sizeof *gradients);
+    memcpy(gradients, run.model.parameters.gradients.block,
+           (size_t)layout.elements * sizeof *gradients);
     ft_model_end_update(&run.model);
 
     for (int i = 0; i < layout.tensor_count; i++) {

@@ -18,9 +18,18 @@ static void draw_case(random_case *self, uint64_t seed, const ft_traits *traits)
     ft_error error;
     const ft_architecture architecture = random_architecture(&draws, traits->is_host ? 3 : 2);
     REQUIRE_OK(ft_layout_create(&self->layout, &architecture, &error), error);
-    self->workload = (ft_workload){&self->layout, *traits, FT_FP32, FT_NO_OPTIMIZER};
+    self->workload = (ft_workload){&self->layout, *traits, .precision = FT_FP32};
     self->workload.precision = traits->has_bf16 ? roll(&draws, FT_FP32, FT_BF16_PER_USE) : FT_FP32;
     self->workload.optimizer = roll(&draws, FT_ADAMW, FT_ADAFACTOR);
+    self->workload.averages = roll(&draws, 0, 1);
+    self->workload.spread.offload = roll(&draws, 0, 2) == 0;
+    if (roll(&draws, 0, 2) == 0) {
+        const ft_lora lora = {roll(&draws, 1, 9), 8, .dropout = 0.25 * roll(&draws, 0, 1)};
+        static const char *const targets[] = {"v", "wo", "EncDecAttention.q", "all-linear"};
+        REQUIRE_OK(ft_layout_add_adapters(&self->layout, &lora, targets,
+                                          (size_t)roll(&draws, 1, FT_COUNT(targets)), &error),
+                   error);
+    }
     random_segments(&draws, &self->layout, &self->segments);
     const int examples = roll(&draws, 1, 3);
     const int source_length = roll(&draws, 1, 70);
@@ -39,6 +48,8 @@ static ft_totals run_case(const random_case *self, const ft_runtime *runtime,
     REQUIRE_OK(ft_measure_evaluation(&self->workload, &self->size, &evaluation, &error), error);
     const ft_model_options options = {.precision = self->workload.precision,
                                       .optimizer = self->workload.optimizer,
+                                      .averages = self->workload.averages,
+                                      .spread = self->workload.spread,
                                       .arena_bytes = training.peak.total,
                                       .check_arena = check_arena};
     test_model run;
@@ -63,6 +74,7 @@ static ft_totals run_case(const random_case *self, const ft_runtime *runtime,
     ft_model_end_update(&run.model);
     REQUIRE_OK(ft_runtime_wait(runtime, &error), error);
     CU_ASSERT_EQUAL(arena->peak.total, training.peak.total);
+    CU_ASSERT_EQUAL(arena->pinned_bytes, training.host_bytes);
     CU_ASSERT_EQUAL(arena->now.total, at_rest);
     destroy_test_model(&run);
     return totals;
@@ -84,6 +96,34 @@ static void the_high_water_mark_is_the_plan(void) {
         ft_layout_destroy(&drawn.layout);
     }
     ft_runtime_close(&runtime);
+}
+
+/* What lets rank 0's dry run stand for every rank's. */
+static void every_rank_peaks_at_the_same_byte(void) {
+    const ft_traits traits[] = {ft_cpu_traits(3), ft_cuda_traits(86)};
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        random_case drawn;
+        draw_case(&drawn, seed, &traits[seed % FT_COUNT(traits)]);
+        dice draws = {~seed, 0};
+        ft_spread *spread = &drawn.workload.spread;
+        spread->ranks = roll(&draws, 2, 24);
+        spread->shard =
+            spread->offload ? FT_SHARD_FULL : roll(&draws, FT_SHARD_NONE, FT_SHARD_FULL);
+        ft_measurement first;
+        ft_measurement other;
+        ft_error error;
+        REQUIRE_OK(
+            ft_measure_training(&drawn.workload, &drawn.size, &drawn.segments, &first, &error),
+            error);
+        spread->rank = roll(&draws, 1, spread->ranks - 1);
+        REQUIRE_OK(
+            ft_measure_training(&drawn.workload, &drawn.size, &drawn.segments, &other, &error),
+            error);
+        EXPECT(other.peak.total == first.peak.total && other.host_bytes == first.host_bytes &&
+                   other.traffic.between_ranks == first.traffic.between_ranks,
+               "seed %d", (int)seed);
+        ft_layout_destroy(&drawn.layout);
+    }
 }
 
 /* What lets one dry run stand for every micro-batch of a run. */
@@ -113,4 +153,5 @@ static void a_smaller_batch_never_needs_more(void) {
     }
 }
 
-TEST_MAIN(TEST(the_high_water_mark_is_the_plan), TEST(a_smaller_batch_never_needs_more))
+TEST_MAIN(TEST(the_high_water_mark_is_the_plan), TEST(every_rank_peaks_at_the_same_byte),
+          TEST(a_smaller_batch_never_needs_more))

@@ -65,7 +65,8 @@ static double least_slowdown(const all_choices *all, size_t budget) {
 static ft_plan_request request_for(const ft_layout *layout, ft_traits traits,
                                    const ft_lengths *lengths, size_t budget) {
     return (ft_plan_request){
-        .workload = {layout, traits, traits.has_bf16 ? FT_BF16_STANDING : FT_FP32, FT_ADAFACTOR},
+        .workload = {layout, traits, traits.has_bf16 ? FT_BF16_STANDING : FT_FP32,
+                     .optimizer = FT_ADAFACTOR},
         .training = {lengths, ft_capacity_for_examples(lengths, lengths->examples)},
         .budget = budget,
     };

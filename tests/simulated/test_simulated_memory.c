@@ -64,7 +64,8 @@ static void smaller_gpus_replan_and_then_refuse(void) {
     const ft_path config = model_config("\"vocab_size\": 8192, \"d_model\": 32, \"d_ff\": 4096, "
                                         "\"num_heads\": 8, \"num_layers\": 3");
     char settings[2 * PATH_MAX] = "";
-    ft_append(settings, sizeof settings, "--config-name '%s' --max-steps 2", config.text);
+    ft_append(settings, sizeof settings, "--config-name '%s' --max-steps 2 --offload off",
+              config.text);
     double enough = roomy_plan("--dry", settings);
     const char *const occupied = "--dry --inject occupy=5GiB";
     CU_ASSERT(run_with_memory(5.0 * FT_GIB + enough, occupied, settings) == AS_ASKED);

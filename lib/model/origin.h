@@ -1,0 +1,28 @@
+/* The weights that a model starts from, in fp32 on the host: those of files, or drawn at random. */
+#ifndef FT_MODEL_ORIGIN_H
+#define FT_MODEL_ORIGIN_H
+
+#include "model/layout.h"
+
+typedef struct {
+    const ft_weights *weights; /* NULL: T5's own initialisation, the same on every backend */
+    int stored_vocabulary;     /* rows of the stored embedding and head; the rest are their mean */
+    uint64_t key;              /* for all that is drawn, which adapters always are */
+    double *column_sums;       /* [d_model], of a table that is growing */
+} ft_origin;
+
+void ft_origin_destroy(ft_origin *origin);
+
+/* Whether `weights` has every tensor of the layout in the right shape. Reads headers only. */
+ft_status ft_layout_check_weights(const ft_layout *layout, const ft_weights *weights,
+                                  int stored_vocabulary, ft_error *error);
+
+/* Elements [first, first + count) of a tensor. Calls for one tensor come in order. */
+ft_status ft_origin_read(ft_origin *origin, const ft_layout *layout, const ft_tensor *tensor,
+                         int64_t first, int64_t count, float *values, ft_error *error);
+
+/* Likewise, of a new adapter, as PEFT makes one: a uniform A, and a B of zeros. */
+void ft_origin_draw_adapter(const ft_origin *origin, const ft_tensor *tensor, int64_t first,
+                            int64_t count, float *values);
+
+#endif

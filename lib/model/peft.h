@@ -1,0 +1,26 @@
+/* Adapters as PEFT keeps them: a folder with these two files. */
+#ifndef FT_MODEL_PEFT_H
+#define FT_MODEL_PEFT_H
+
+#include "base/json.h"
+#include "model/layout.h"
+
+#define FT_ADAPTER_CONFIG "adapter_config.json"
+#define FT_ADAPTER_WEIGHTS "adapter_model.safetensors"
+
+ft_status ft_write_adapter_config(const ft_layout *layout, const char *folder, ft_error *error);
+
+/* What a folder of adapters says of them. Close it whatever the outcome. */
+typedef struct {
+    ft_lora lora;
+    char **targets; /* each adapted module, by its whole name */
+    size_t target_count;
+    json_object *config;
+} ft_stored_adapters;
+
+/* Refuses the variants of LoRA that compute something else. */
+ft_status ft_stored_adapters_open(ft_stored_adapters *adapters, const char *folder,
+                                  ft_error *error);
+void ft_stored_adapters_close(ft_stored_adapters *adapters);
+
+#endif

@@ -1,0 +1,42 @@
+/* Carries values between the host and a model's stores, wherever those live, a piece of a tensor
+ * at a time. So no rank ever holds more of a model than its share and one piece. */
+#ifndef FT_MODEL_PORTER_H
+#define FT_MODEL_PORTER_H
+
+#include "device/staging.h"
+#include "model/model.h"
+
+typedef struct {
+    ft_model *model;
+    ft_staging *staging; /* with room for a piece */
+    float *values;       /* [FT_PIECE_ELEMENTS] */
+} ft_porter;
+
+typedef struct {
+    const ft_tensor *tensor;
+    int64_t first, count; /* elements */
+} ft_piece;
+
+/* Steps through a tensor's `elements`, starting from {tensor}. False after the last piece. */
+bool ft_next_piece(ft_piece *piece, int64_t elements);
+
+/* Waits for the device, and so for the courier. Finish whatever the outcome, by passing that on. */
+ft_status ft_porter_start(ft_porter *porter, ft_model *model, ft_staging *staging, ft_error *error);
+ft_status ft_porter_finish(ft_porter *porter, ft_status status, ft_error *error);
+
+static inline bool ft_porter_leads(const ft_porter *porter) {
+    return porter->model->parameters.options.spread.rank == 0;
+}
+
+/* Writes `values` into the store, if this rank holds the piece there. */
+ft_status ft_porter_put(ft_porter *porter, const ft_store *store, const ft_piece *piece,
+                        ft_error *error);
+
+/* Reads the piece, which is fp32, into rank 0's `values`. All ranks call it, unless all hold it. */
+ft_status ft_porter_get(ft_porter *porter, const ft_store *store, const ft_piece *piece,
+                        ft_error *error);
+
+/* On all ranks: gives them the `values` of rank 0. */
+ft_status ft_porter_share(ft_porter *porter, const ft_piece *piece, ft_error *error);
+
+#endif

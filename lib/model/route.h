@@ -1,0 +1,42 @@
+/* The layers that a pass borrows, in order. Knowing that lets the next layer be fetched while this
+ * one computes, and lets a rank without examples keep the others company. Each borrowing is checked
+ * against the route, so the two cannot drift apart. */
+#ifndef FT_MODEL_ROUTE_H
+#define FT_MODEL_ROUTE_H
+
+#include "model/layout.h"
+#include "model/segments.h"
+
+typedef enum {
+    FT_NEEDS_WEIGHTS = 1,
+    FT_NEEDS_GRADIENTS = 2,
+    FT_NEEDS_BOTH = FT_NEEDS_WEIGHTS | FT_NEEDS_GRADIENTS,
+} ft_needs;
+
+typedef enum {
+    FT_TRAINING_PASS,
+    FT_EVALUATION_PASS,
+    FT_ENCODING_PASS, /* the start of generation */
+    FT_DECODING_PASS, /* one step of it */
+} ft_pass_kind;
+
+typedef struct {
+    const ft_layer *layer;
+    ft_needs needs;
+} ft_stop;
+
+typedef struct {
+    ft_stop *stops; /* [ft_most_stops] */
+    int count;
+} ft_route;
+
+/* Three for each sublayer, and ample for the layers that exist once. */
+static inline size_t ft_most_stops(const ft_layout *layout) {
+    return 3 * (size_t)layout->chain_length + 16;
+}
+
+/* `segments` matters only to a training pass. */
+void ft_route_draw(ft_route *route, const ft_layout *layout, ft_pass_kind kind,
+                   const ft_segments *segments);
+
+#endif

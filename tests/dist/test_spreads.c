@@ -1,0 +1,142 @@
+/* Where parameters live never changes the answer. Dropout is on, the ranks have unequal numbers of
+ * micro-batches, and in the second update all but one have none. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "dist/jobs.h"
+
+#define UNTIED "--model-name-or-path tests/fixtures/gated-untied --optim adafactor "
+#define ONE_AT_A_TIME "--micro-batch-tokens 1 --per-device-eval-batch-size 1 "
+#define SHORT CPU_JOB "--max-source-length 24 --max-target-length 20 --weight-decay 0.1 "
+#define LORA "--lora-r 3 --lora-dropout 0.2 --lora-target-modules all-linear --learning-rate 1e-2 "
+
+static void expect_same_weights(const char *name, const char *reference, const char *file) {
+    const tensor_errors errors =
+        compare_tensor_files(run_file(name, file).text, run_file(reference, file).text);
+    EXPECT(errors.median < 1e-5 && errors.worst < 1e-3, "%s/%s: median %g, and %g in %s", name,
+           file, errors.median, errors.worst, errors.worst_name);
+}
+
+static void expect_same_run(const char *name, const char *reference) {
+    expect_same_training(name, reference, 1e-5);
+    const series norms = logged(name, "grad_norm");
+    const series expected = logged(reference, "grad_norm");
+    expect_series_near(&norms, &expected, 1e-4, name);
+    CU_ASSERT(is_near(result_number(name, "eval_results.json", "eval_loss"),
+                      result_number(reference, "eval_results.json", "eval_loss"), 1e-5));
+    expect_same_weights(name, reference, "model.safetensors");
+    expect_same_weights(name, reference, "ema/model.safetensors");
+}
+
+static const struct {
+    const char *prefix, *flags, *said;
+} spreads[] = {
+    {"", "--nproc-per-node 3 --shard gradients " ONE_AT_A_TIME, "state sharded over 3 ranks"},
+    {"FT_CHECK_ARENA=1",
+     "--nproc-per-node 3 --shard full --gradient-checkpointing on " ONE_AT_A_TIME,
+     "fully sharded over 3 ranks"},
+    {"FT_CHECK_ARENA=1", "--offload on " ONE_AT_A_TIME, "offloaded to"},
+    {"", "--nproc-per-node 2 --offload on " ONE_AT_A_TIME, "over 2 ranks and offloaded"},
+};
+
+static void check_spreads(const char *settings, size_t first) {
+    train_into("whole", "", SHORT "--ema-decay 0.6 %s", settings);
+    for (size_t i = first; i < FT_COUNT(spreads); i++) {
+        const program_result *run = train_into("spread", spreads[i].prefix,
+                                               SHORT "--ema-decay 0.6 --save-strategy no %s %s",
+                                               settings, spreads[i].flags);
+        EXPECT_CONTAINS(run->err, spreads[i].said);
+        expect_same_run("spread", "whole");
+    }
+}
+
+static void every_spread_trains_as_one_rank_does_with_adamw(void) {
+    check_spreads("", 0);
+}
+
+static void every_spread_trains_as_one_rank_does_with_adafactor(void) {
+    check_spreads(UNTIED, 0);
+}
+
+/* A new adapter's A has no gradient, so these start from trained ones. */
+static void every_spread_trains_adapters_as_one_rank_does(void) {
+    train_into("first", "", SHORT UNTIED LORA);
+    char settings[2 * PATH_MAX];
+    snprintf(settings, sizeof settings, "--model-name-or-path '%s'",
+             run_file("first", "adapter").text);
+    check_spreads(settings, 1);
+    expect_same_weights("spread", "whole", "adapter/adapter_model.safetensors");
+    const program_result *run = train_into(
+        "spread", "", SHORT "--ema-decay 0.6 --nproc-per-node 3 --shard gradients %s", settings);
+    EXPECT_CONTAINS(run->err, "replicated over 3 ranks");
+    expect_same_run("spread", "whole");
+}
+
+/* Outputs end at different steps, and the last round leaves a rank without a row. */
+static void sharded_ranks_generate_what_one_does(void) {
+    static const char *const variations[] = {"", "--nproc-per-node 3 --shard full"};
+    for (size_t i = 0; i < FT_COUNT(variations); i++) {
+        const program_result *run = run_shell(
+            PROGRAM
+            " eval --model-name-or-path tests/fixtures/babbler --device cpu "
+            "--validation-file " FIXTURE_ROWS " --predict-with-generate --num-beams 2 "
+            "--generation-max-length 24 --per-device-eval-batch-size 2 --output-dir '%s' %s",
+            scratch_path(i == 0 ? "alone" : "sharded").text, variations[i]);
+        EXPECT(run->status == 0, "%s", run->err);
+    }
+    CU_ASSERT_EQUAL(run_shell("cmp '%s' '%s'", run_file("alone", "predictions_eval.jsonl").text,
+                              run_file("sharded", "predictions_eval.jsonl").text)
+                        ->status,
+                    0);
+}
+
+/* Each update but the first resumes what another spread has saved. */
+static void check_relay(const char *settings) {
+    static const char *const legs[] = {
+        "--nproc-per-node 3 --shard full", "--offload on", "--nproc-per-node 2 --shard gradients",
+        "--nproc-per-node 2 --offload on", "--shard none",
+    };
+#define RELAY SHORT "--ema-decay 0.6 --lr-scheduler-type constant --save-steps 1 "
+    train_into("whole", "", RELAY "%s --max-steps %zu", settings, FT_COUNT(legs));
+    CU_ASSERT_EQUAL(run_shell("rm -rf '%s'", scratch_path("relay").text)->status, 0);
+    for (size_t i = 0; i < FT_COUNT(legs); i++) {
+        const program_result *run = run_shell(
+            PROGRAM " train " RELAY "%s %s --logging-steps 1 --max-steps %zu --output-dir '%s' %s",
+            settings, legs[i], i + 1, scratch_path("relay").text,
+            i > 0 ? "--resume-from-checkpoint true" : "");
+        EXPECT(run->status == 0 && (i == 0 || strstr(run->err, "Resuming from") != NULL), "%s",
+               run->err);
+    }
+    const series losses = logged("relay", "loss");
+    const series expected = logged("whole", "loss");
+    expect_series_near(&losses, &expected, 1e-5, settings);
+    expect_same_weights("relay", "whole", "model.safetensors");
+    expect_same_weights("relay", "whole", "ema/model.safetensors");
+}
+
+static void checkpoints_resume_in_any_other_spread(void) {
+    check_relay(UNTIED);
+}
+
+static void so_do_those_of_adamw_and_of_adapters(void) {
+    if (getenv("FT_TEST_SLOW") == NULL) {
+        skip_test("FT_TEST_SLOW is not set");
+        return;
+    }
+    check_relay("");
+    check_relay(LORA);
+}
+
+static void offloading_on_several_ranks_needs_full_sharding(void) {
+    const program_result *run =
+        run_shell(PROGRAM " plan " CPU_JOB "--nproc-per-node 2 --offload on --shard none");
+    CU_ASSERT_EQUAL(run->status, 2);
+    EXPECT_CONTAINS(run->err, "needs shard to be full or auto");
+}
+
+TEST_MAIN(TEST(every_spread_trains_as_one_rank_does_with_adamw),
+          TEST(every_spread_trains_as_one_rank_does_with_adafactor),
+          TEST(every_spread_trains_adapters_as_one_rank_does),
+          TEST(sharded_ranks_generate_what_one_does), TEST(checkpoints_resume_in_any_other_spread),
+          TEST(so_do_those_of_adamw_and_of_adapters),
+          TEST(offloading_on_several_ranks_needs_full_sharding))

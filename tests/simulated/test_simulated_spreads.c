@@ -1,0 +1,87 @@
+/* Sharding and offloading on the simulator, which faults on any race between their streams. */
+#include <stdlib.h>
+
+#include "simulated/runs.h"
+
+#define SETTINGS                                                                                   \
+    BOTH_FILES                                                                                     \
+    "--model-name-or-path tests/fixtures/relu-tied --dropout-rate 0.1 --learning-rate 1e-2 "       \
+    "--max-steps 2 --lr-scheduler-type constant --global-batch-size 3 --max-train-samples 3 "      \
+    "--max-eval-samples 1 --micro-batch-tokens 1 --max-source-length 12 --max-target-length 8 "    \
+    "--predict-with-generate --generation-max-length 3 --ema-decay 0.5 --save-strategy no "
+#define LORA "--lora-r 4 --lora-dropout 0.2 --lora-target-modules all-linear "
+
+typedef struct {
+    int gpus;
+    const char *flags, *said;
+} spread;
+
+/* Each example is a micro-batch of its own, so even in bf16 only the order of fp32 sums differs. */
+static void check(const char *settings, const spread *spreads, size_t count) {
+    train_into("whole", on_gpu("%s", "").text, SETTINGS "%s", settings);
+    for (size_t i = 0; i < count; i++) {
+        const program_result *run = train_into("spread", on_gpu("--gpus %d", spreads[i].gpus).text,
+                                               SETTINGS "%s %s", settings, spreads[i].flags);
+        EXPECT_CONTAINS(run->err, spreads[i].said);
+        expect_same_training("spread", "whole", 1e-3);
+        CU_ASSERT(is_near(result_number("spread", "eval_results.json", "eval_loss"),
+                          result_number("whole", "eval_results.json", "eval_loss"), 1e-3));
+        const tensor_errors errors =
+            compare_tensor_files(run_file("spread", "ema/model.safetensors").text,
+                                 run_file("whole", "ema/model.safetensors").text);
+        EXPECT(errors.median < 1e-3, "%s: the average is off by %g", spreads[i].flags,
+               errors.median);
+    }
+}
+
+static const spread gradients = {2, "--shard gradients", "state sharded over 2 ranks"};
+static const spread full = {2, "--shard full --gradient-checkpointing on", "fully sharded"};
+static const spread offload = {1, "--offload on --gradient-checkpointing on", "offloaded to"};
+static const spread both = {2, "--offload on", "over 2 ranks and offloaded"};
+
+static void every_spread_trains_as_one_gpu_does_in_bf16(void) {
+    const spread spreads[] = {gradients, full, offload, both};
+    if (has_bf16_build()) {
+        check("--optim adafactor", spreads, FT_COUNT(spreads));
+    }
+}
+
+static void every_spread_trains_as_one_gpu_does_in_fp32(void) {
+    const spread spreads[] = {gradients, full, offload, both};
+    if (getenv("FT_TEST_SLOW") == NULL) {
+        skip_test("FT_TEST_SLOW is not set");
+        return;
+    }
+    check("--bf16 off", spreads, FT_COUNT(spreads));
+}
+
+/* A new adapter's A has no gradient, so these start from trained ones. */
+static void adapters_train_as_on_the_cpu_wherever_their_base_is(void) {
+    const spread spreads[] = {full, offload};
+    train_into("first", "", SETTINGS LORA "--device cpu");
+    char settings[2 * PATH_MAX];
+    snprintf(settings, sizeof settings, "--model-name-or-path '%s'",
+             run_file("first", "adapter").text);
+    check(settings, spreads, getenv("FT_TEST_SLOW") != NULL ? FT_COUNT(spreads) : 1);
+
+    train_into("cpu", "", SETTINGS "%s --device cpu", settings);
+    train_into("fp32", on_gpu("%s", "").text, SETTINGS "%s --bf16 off", settings);
+    expect_same_training("fp32", "cpu", 1e-4);
+    const series losses = logged("whole", "loss");
+    const series expected = logged("cpu", "loss");
+    expect_series_near(&losses, &expected, 2e-2, "in the GPU's own precision");
+}
+
+/* The checks above would prove little if the simulator did not see these streams. */
+static void without_the_wait_for_a_fetch_the_streams_race(void) {
+    const program_result *run =
+        run_shell("%s " PROGRAM " train " SETTINGS "--offload on --output-dir '%s'",
+                  on_gpu("--inject drop-wait=4").text, scratch_path("racing").text);
+    CU_ASSERT_EQUAL(run->status, 70);
+    EXPECT_CONTAINS(run->err, "stream race");
+}
+
+TEST_MAIN(TEST(without_the_wait_for_a_fetch_the_streams_race),
+          TEST(every_spread_trains_as_one_gpu_does_in_bf16),
+          TEST(every_spread_trains_as_one_gpu_does_in_fp32),
+          TEST(adapters_train_as_on_the_cpu_wherever_their_base_is))
