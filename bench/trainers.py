@@ -125,10 +125,13 @@ def train_ours(config: Json) -> Run:
 # ---- transformers --------------------------------------------------------------------------------
 
 
-def load_model(config: Json) -> Any:
+def load_model(config: Json, attention: str | None = None) -> Any:
     overrides = {key: config[key] for key in ["dropout_rate"] if key in config}
     return transformers.AutoModelForSeq2SeqLM.from_pretrained(
-        config["model_name_or_path"], dtype=torch.float32, **overrides
+        config["model_name_or_path"],
+        dtype=torch.float32,
+        attn_implementation=attention,
+        **overrides,
     )
 
 
