@@ -1,5 +1,4 @@
-/* The two terms of the useful share: the FLOPs that the mathematics needs, and the device's peak.
- */
+/* Both terms of the useful share: the FLOPs that the mathematics needs, and the peak. */
 #include <math.h>
 
 #include "base/numbers.h"
@@ -9,9 +8,17 @@
 
 /* ---- Useful FLOPs -------------------------------------------------------------------------- */
 
-/* For one token: the product, and the gradients of its input and of its weights. */
-static double product_flops(const ft_layer *layer, ft_matrix_role role) {
-    return 3 * 2 * (double)layer->matrices[role].rows * (double)layer->matrices[role].columns;
+/* For one token: the product, its input's gradient and, unless they are frozen, its weights'. */
+static double product_flops(const ft_layout *layout, const ft_layer *layer, ft_matrix_role role) {
+    const int64_t weights = layer->matrices[role].rows * layer->matrices[role].columns;
+    int64_t adapters = 0;
+    for (int i = layer->first_tensor; i < layer->end_tensor; i++) {
+        const ft_tensor *tensor = &layout->tensors[i];
+        if (tensor->adapter != NULL && tensor->role == role) {
+            adapters += layout->lora.rank * (tensor->rows + tensor->columns);
+        }
+    }
+    return (double)((layout->adapters != NULL ? 4 : 6) * weights + 6 * adapters);
 }
 
 static double count_scores(ft_sublayer_kind kind, int side, const int64_t lengths[FT_SIDES]) {
@@ -30,9 +37,9 @@ void ft_add_useful_flops(const ft_layout *layout, const int64_t lengths[FT_SIDES
         for (int i = layout->stacks[side].first; i < layout->stacks[side].end; i++) {
             const ft_layer *layer = layout->chain[i].layer;
             flops[FT_TIMED_matmul] +=
-                (double)lengths[side] * (product_flops(layer, FT_INPUT_MATRIX) +
-                                         product_flops(layer, FT_OUTPUT_MATRIX)) +
-                (double)lengths[FT_SOURCE] * product_flops(layer, FT_MEMORY_MATRIX);
+                (double)lengths[side] * (product_flops(layout, layer, FT_INPUT_MATRIX) +
+                                         product_flops(layout, layer, FT_OUTPUT_MATRIX)) +
+                (double)lengths[FT_SOURCE] * product_flops(layout, layer, FT_MEMORY_MATRIX);
             /* Two products forward and four back; computing the scores again is not counted. */
             const double product = 2 * inner * count_scores(layout->chain[i].kind, side, lengths);
             flops[FT_TIMED_attention] += 2 * product;
@@ -40,7 +47,7 @@ void ft_add_useful_flops(const ft_layout *layout, const int64_t lengths[FT_SIDES
         }
     }
     flops[FT_TIMED_matmul] +=
-        (double)lengths[FT_TARGET] * product_flops(layout->head, FT_INPUT_MATRIX);
+        (double)lengths[FT_TARGET] * product_flops(layout, layout->head, FT_INPUT_MATRIX);
 }
 
 /* ---- The peak ------------------------------------------------------------------------------ */

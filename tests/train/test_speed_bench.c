@@ -41,6 +41,17 @@ static void recomputation_adds_calls_but_no_useful_flops(void) {
     json_object_put(recomputed);
 }
 
+/* q is adapted in the encoder's two attentions and the decoder's four. */
+static void frozen_weights_have_no_gradient_to_count(void) {
+    json_object *whole = bench(RANDOM_ROWS "--max-steps 1");
+    json_object *adapted = bench(RANDOM_ROWS "--max-steps 1 --lora-r 2 --lora-target-modules q");
+    const double adapters = 3 * (2 * 20 + 4 * 6) * 6 * 2 * (16 + 128);
+    CU_ASSERT(json_number_at(adapted, "operations.matmul.useful_flops") ==
+              json_number_at(whole, "operations.matmul.useful_flops") / 6 * 4 + adapters);
+    json_object_put(whole);
+    json_object_put(adapted);
+}
+
 static void the_figures_agree_with_each_other(void) {
     json_object *report = bench("--train-file " FIXTURE_ROWS " --max-steps 1");
     const double seconds = json_number_at(report, "seconds");
@@ -98,6 +109,6 @@ static void the_stopwatch_covers_the_whole_table(void) {
 }
 
 TEST_MAIN(TEST(recomputation_adds_calls_but_no_useful_flops),
-          TEST(the_figures_agree_with_each_other),
+          TEST(frozen_weights_have_no_gradient_to_count), TEST(the_figures_agree_with_each_other),
           TEST(the_table_is_printed_and_nothing_is_written), TEST(what_cannot_run_is_refused),
           TEST(the_stopwatch_covers_the_whole_table))
