@@ -54,12 +54,12 @@ struct ft_dataset_options {
     const char *source_column, *target_column; /* NULL or empty: guessed from the usual names */
     const char *source_lang, *target_lang;     /* likewise, for "translation" objects */
     const char *context_column;                /* if given, it is joined to the source */
-    bool quotes_are_text;                      /* in CSV and TSV, where they otherwise wrap cells */
     const char *source_prefix;                 /* may be NULL */
     int max_source_length, max_target_length;  /* in ids, EOS included; 0: no limit */
     const char *target_limit_key; /* to name if targets are cut; NULL if that does no harm */
-    int threads;                  /* that tokenise; 0 counts as 1 */
     size_t max_rows;              /* the first so many; 0: all */
+    int threads;                  /* that tokenise; 0 counts as 1 */
+    bool quotes_are_text;         /* in CSV and TSV, where they otherwise wrap cells */
     bool target_is_optional;      /* a file without any gives empty ones */
     bool keeps_text;
     ft_row_reader *reader; /* NULL: by the file's name. Otherwise `path` is just for messages. */

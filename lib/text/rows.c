@@ -80,9 +80,9 @@ static ft_status read_pair(const char *path, const char *extension, ft_row_sink 
 }
 
 /* The first character that is not white space, or 0. */
-static char first_mark(const ft_text_file *file) {
+static int first_mark(const ft_text_file *file) {
     const size_t indent = ft_utf8_run(file->head, file->head_size, true);
-    return indent < file->head_size ? file->head[indent] : (char)0;
+    return indent < file->head_size ? (unsigned char)file->head[indent] : 0;
 }
 
 static ft_status read_file(const char *path, ft_row_sink *sink, ft_error *error) {
@@ -99,7 +99,7 @@ static ft_status read_file(const char *path, ft_row_sink *sink, ft_error *error)
     if (find_extension(path, ".tsv") != NULL) {
         return ft_read_table(file, '\t', sink, error);
     }
-    const char mark = first_mark(&file);
+    const int mark = first_mark(&file);
     if (mark == '[') {
         return ft_read_json_list(file, sink, error);
     }

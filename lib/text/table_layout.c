@@ -73,7 +73,8 @@ ft_status ft_find_table_layout(const ft_text_file *file, char expected,
                                const ft_dataset_options *options, ft_table_layout *layout,
                                ft_error *error) {
     static const char separators[] = "\t,;|";
-    const ft_dialect usual = {expected != 0 ? expected : '\t', options->quotes_are_text, false};
+    const ft_dialect usual = {(char)(expected != 0 ? expected : '\t'), options->quotes_are_text,
+                              false};
     reading best;
     FT_TRY(try_dialect(file, usual, options, &best, error));
     for (int spaced = 0; spaced < 2; spaced++) {
