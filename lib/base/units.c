@@ -10,7 +10,9 @@
 
 ft_label ft_bytes_label(size_t bytes) {
     ft_label label;
-    if (bytes >= FT_GIB) {
+    if (bytes >= 1024 * FT_GIB) {
+        snprintf(label.text, sizeof label.text, "%.2f TiB", (double)bytes / 1024 / (double)FT_GIB);
+    } else if (bytes >= FT_GIB) {
         snprintf(label.text, sizeof label.text, "%.2f GiB", (double)bytes / (double)FT_GIB);
     } else if (bytes >= FT_MIB) {
         snprintf(label.text, sizeof label.text, "%.*f MiB", bytes < 100 * FT_MIB ? 1 : 0,

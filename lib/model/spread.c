@@ -15,7 +15,7 @@ static int by_falling_size(const void *left, const void *right) {
     return a->elements != b->elements ? (a->elements < b->elements ? 1 : -1) : a->layer - b->layer;
 }
 
-/* Largest first, each to the rank that has least. Shares then differ by less than one layer. */
+/* Largest first, each to the rank that has least. Shares then differ by at most one layer. */
 static void deal(const parcel *parcels, int count, int64_t *shares, int ranks, int *owners) {
     for (int i = 0; i < count; i++) {
         int least = 0;

@@ -1,5 +1,6 @@
 /* Where parameters live never changes the answer. Dropout is on, the ranks have unequal numbers of
  * micro-batches, and in the second update all but one have none. */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -127,6 +128,27 @@ static void so_do_those_of_adamw_and_of_adapters(void) {
     check_relay(LORA);
 }
 
+static void sharded_ranks_stop_together_and_save(void) {
+    job launcher = start_training(
+        "stopped", "", SHORT ONE_AT_A_TIME "--nproc-per-node 2 --shard full --max-steps 100000000");
+    await_text(&launcher, "  loss ");
+    kill(worker_of(&launcher, 1), SIGTERM);
+    finish_job(&launcher);
+    EXPECT(launcher.status == 128 + SIGTERM, "%s", launcher.text);
+    CU_ASSERT_EQUAL(
+        run_shell("ls '%s'/checkpoint-*/optimizer.safetensors", scratch_path("stopped").text)
+            ->status,
+        0);
+}
+
+static void a_dead_owner_ends_the_job(void) {
+    job launcher =
+        start_training("killed", "", SHORT "--nproc-per-node 3 --shard full --max-steps 100000000");
+    await_text(&launcher, "  loss ");
+    kill(worker_of(&launcher, 2), SIGKILL);
+    expect_failure(&launcher, 1, "rank 2");
+}
+
 static void offloading_on_several_ranks_needs_full_sharding(void) {
     const program_result *run =
         run_shell(PROGRAM " plan " CPU_JOB "--nproc-per-node 2 --offload on --shard none");
@@ -138,5 +160,5 @@ TEST_MAIN(TEST(every_spread_trains_as_one_rank_does_with_adamw),
           TEST(every_spread_trains_as_one_rank_does_with_adafactor),
           TEST(every_spread_trains_adapters_as_one_rank_does),
           TEST(sharded_ranks_generate_what_one_does), TEST(checkpoints_resume_in_any_other_spread),
-          TEST(so_do_those_of_adamw_and_of_adapters),
-          TEST(offloading_on_several_ranks_needs_full_sharding))
+          TEST(so_do_those_of_adamw_and_of_adapters), TEST(sharded_ranks_stop_together_and_save),
+          TEST(a_dead_owner_ends_the_job), TEST(offloading_on_several_ranks_needs_full_sharding))

@@ -22,7 +22,7 @@ static double run_with_dropout(test_model *run) {
 /* The loss with one tensor moved by `step` times `direction`. On the CPU, so the host may write. */
 static double loss_along(test_model *run, const ft_tensor *tensor, const float *direction,
                          double step) {
-    float *weights = (float *)run->model.parameters.masters.block + tensor->offset;
+    float *weights = (float *)ft_trained_parameters(&run->model)->masters.block + tensor->offset;
     const size_t count = (size_t)ft_tensor_elements(tensor);
     float *original = malloc(count * sizeof *original);
     REQUIRE(original != NULL);
@@ -39,7 +39,7 @@ static double loss_along(test_model *run, const ft_tensor *tensor, const float *
 
 /* Along its own gradient g, the loss rises at the rate |g|^2. A backward pass that used another
  * site's mask, or none, would miss that by tens of percent. */
-static void gradients_with_dropout_are_those_of_the_loss(void) {
+static void check_gradients_with_dropout(bool with_adapters) {
     ft_architecture architecture = t5_architecture(12, 6, 20, 2, 2);
     architecture.vocab_size = 30;
     architecture.nonlinearity = FT_GELU_TANH;
@@ -51,20 +51,31 @@ static void gradients_with_dropout_are_those_of_the_loss(void) {
     ft_error error;
     test_model run;
     REQUIRE_OK(ft_layout_create(&layout, &architecture, &error), error);
+    if (with_adapters) {
+        const char *target = "all-linear";
+        REQUIRE_OK(
+            ft_layout_add_adapters(&layout, &(ft_lora){3, 4, .dropout = 0.3}, &target, 1, &error),
+            error);
+    }
+    const ft_layout *trained = ft_trained_layout(&layout);
     REQUIRE_OK(ft_runtime_open_cpu(&runtime, 0, &error), error);
     create_test_model(&run, &layout, &runtime,
                       &(ft_model_options){.optimizer = FT_ADAFACTOR, .arena_bytes = 16 * FT_MIB},
                       &size);
+    const ft_parameters *parameters = ft_trained_parameters(&run.model);
+    /* With B at zero, nothing would flow through an adapter's dropout. */
+    for (int64_t i = 0; with_adapters && i < trained->elements; i++) {
+        ((float *)parameters->masters.block)[i] += 0.1F * sinf((float)i);
+    }
 
     run_with_dropout(&run);
-    float *gradients = malloc((size_t)layout.elements * sizeof *gradients);
+    float *gradients = malloc((size_t)trained->elements * sizeof *gradients);
     REQUIRE(gradients != NULL);
-    memcpy(gradients, run.model.parameters.gradients.block,
-           (size_t)layout.elements * sizeof *gradients);
+    memcpy(gradients, parameters->gradients.block, (size_t)trained->elements * sizeof *gradients);
     ft_model_end_update(&run.model);
 
-    for (int i = 0; i < layout.tensor_count; i++) {
-        const ft_tensor *tensor = &layout.tensors[i];
+    for (int i = 0; i < trained->tensor_count; i++) {
+        const ft_tensor *tensor = &trained->tensors[i];
         const float *gradient = gradients + tensor->offset;
         double squares = 0;
         for (int64_t j = 0; j < ft_tensor_elements(tensor); j++) {
@@ -81,6 +92,14 @@ static void gradients_with_dropout_are_those_of_the_loss(void) {
     destroy_test_model(&run);
     ft_runtime_close(&runtime);
     ft_layout_destroy(&layout);
+}
+
+static void gradients_with_dropout_are_those_of_the_loss(void) {
+    check_gradients_with_dropout(false);
+}
+
+static void so_are_those_of_adapters(void) {
+    check_gradients_with_dropout(true);
 }
 
 /* The first distance of each bucket, from transformers' _relative_position_bucket. */
@@ -100,5 +119,5 @@ static void buckets_begin_where_transformers_begins_them(void) {
     CU_ASSERT_EQUAL(ft_positions_of(&t5, false).reach, 113);
 }
 
-TEST_MAIN(TEST(gradients_with_dropout_are_those_of_the_loss),
+TEST_MAIN(TEST(gradients_with_dropout_are_those_of_the_loss), TEST(so_are_those_of_adapters),
           TEST(buckets_begin_where_transformers_begins_them))

@@ -1,5 +1,6 @@
 ft_add_test(plan_is_exact LIBRARIES test_shapes ft_plan)
 ft_add_test(search LIBRARIES test_shapes ft_plan)
+ft_add_test(t5_3b LIBRARIES test_program)
 
 if(TARGET gpusim AND TARGET ft_seq2seq_cuda)
   ft_register_test(plan_is_exact_gpusim ${CMAKE_COMMAND} -E env FT_TEST_BACKEND=cuda
