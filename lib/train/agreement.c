@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "train/describe.h"
+#include "weights/config_file.h"
 
 #define SAME_MODEL "copy one model to every host, or pin model_revision to a commit"
 
@@ -26,7 +27,7 @@ static void set_fingerprint(json_object *facts, const char *name, uint64_t finge
 json_object *ft_architecture_facts(const ft_job *job) {
     const ft_architecture *shape = &job->layout.architecture;
     json_object *facts = json_object_new_object();
-#define STATE(field) ft_json_set_number(facts, #field, shape->field)
+#define STATE(field) ft_json_set_integer(facts, #field, shape->field)
     STATE(vocab_size);
     STATE(d_model);
     STATE(d_kv);
@@ -36,13 +37,13 @@ json_object *ft_architecture_facts(const ft_job *job) {
     STATE(decoder_layers);
     STATE(buckets);
     STATE(max_distance);
-    STATE(epsilon);
-    STATE(nonlinearity);
-    STATE(gated);
-    STATE(separate_head);
-    STATE(scale_output);
     STATE(decoder_start_id);
 #undef STATE
+    ft_json_set_string(facts, "nonlinearity", ft_nonlinearity_name(shape->nonlinearity));
+    ft_json_set_boolean(facts, "gated", shape->gated);
+    ft_json_set_boolean(facts, "separate_head", shape->separate_head);
+    ft_json_set_boolean(facts, "scale_output", shape->scale_output);
+    ft_json_set_number(facts, "epsilon", shape->epsilon);
     ft_json_set_number(facts, "dropout_rate", ft_job_dropout_rate(job));
     return facts;
 }

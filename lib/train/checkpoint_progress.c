@@ -75,6 +75,43 @@ ft_status ft_progress_describe_run(const ft_loop *loop, json_object **run, ft_er
     return has_model && has_settings ? FT_OK : FT_OUT_OF_MEMORY(error);
 }
 
+static const struct {
+    const char *name;
+    size_t offset; /* in ft_batch_size */
+} capacity_fields[] = {
+    {"sequences", offsetof(ft_batch_size, sequences)},
+    {"source_tokens", offsetof(ft_batch_size, tokens[FT_SOURCE])},
+    {"target_tokens", offsetof(ft_batch_size, tokens[FT_TARGET])},
+    {"longest_source", offsetof(ft_batch_size, longest[FT_SOURCE])},
+    {"longest_target", offsetof(ft_batch_size, longest[FT_TARGET])},
+};
+
+void ft_run_set_capacity(json_object *run, const ft_batch_size *capacity) {
+    json_object *fields = ft_json_child(run, "micro_batch", json_object_new_object());
+    for (size_t i = 0; i < FT_COUNT(capacity_fields); i++) {
+        ft_json_set_integer(fields, capacity_fields[i].name,
+                            *(const int32_t *)((const char *)capacity + capacity_fields[i].offset));
+    }
+}
+
+ft_batch_size ft_run_capacity(json_object *run) {
+    json_object *fields = json_object_object_get(run, "micro_batch");
+    ft_batch_size capacity = {0};
+    for (size_t i = 0; i < FT_COUNT(capacity_fields); i++) {
+        const int64_t value = ft_run_integer(fields, capacity_fields[i].name);
+        if (value < 1 || value > INT32_MAX) {
+            return (ft_batch_size){0};
+        }
+        *(int32_t *)((char *)&capacity + capacity_fields[i].offset) = (int32_t)value;
+    }
+    return capacity;
+}
+
+bool ft_run_has_data(json_object *run, const ft_dataset *training_set) {
+    const char *recorded = ft_run_text(run, "training_data");
+    return recorded != NULL && strtoull(recorded, NULL, 16) == fingerprint_rows(training_set);
+}
+
 /* ---- Where it stands ----------------------------------------------------------------------- */
 
 typedef struct {

@@ -27,5 +27,11 @@ json_object *ft_progress_run(json_object *record);
 int64_t ft_progress_step(json_object *record);
 int64_t ft_run_integer(json_object *run, const char *key);
 const char *ft_run_text(json_object *run, const char *key);
+bool ft_run_has_data(json_object *run, const ft_dataset *training_set);
+
+/* What a micro-batch holds, which is known once the plan is settled. Zeros if it is not recorded.
+ */
+void ft_run_set_capacity(json_object *run, const ft_batch_size *capacity);
+ft_batch_size ft_run_capacity(json_object *run);
 
 #endif

@@ -50,7 +50,10 @@ static ft_status demand_training(ft_fitting *fitting, ft_error *error) {
     fitting->request.training =
         (ft_demand){lengths, tokens > 0 ? ft_capacity_for_tokens(lengths, tokens)
                                         : ft_capacity_for_examples(lengths, examples)};
-    if (tokens == 0) {
+    if (job->kept_capacity.sequences > 0) {
+        fitting->request.training.ceiling = job->kept_capacity;
+        fitting->request.search_capacity = false;
+    } else if (tokens == 0) {
         const ft_batch_size most = ft_capacity_for_tokens(lengths, MOST_RAISED_TOKENS);
         fitting->request.travelling_ceiling =
             ft_capacity_for_examples(lengths, ft_capacity_examples(lengths, &most));

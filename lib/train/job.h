@@ -31,6 +31,7 @@ typedef struct {
     ft_dataset sets[FT_SET_COUNT];     /* no rows if not loaded */
     ft_sql_set sql_sets[FT_SET_COUNT]; /* the questions of those that are predicted */
     ft_weights *weights;
+    ft_batch_size kept_capacity; /* of a resumed run's micro-batches; no sequences if it is free */
 } ft_job;
 
 /* Reads the model's config.json and nothing else. Close the job whatever the outcome. */

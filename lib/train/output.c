@@ -133,7 +133,9 @@ ft_status ft_mark_run(const ft_config *config, bool is_finished, ft_error *error
     FT_TRY(ft_output_path(config, FINISHED_FILE, &mark, error));
     /* What the mark speaks of reaches the disk first. */
     FT_TRY(ft_sync_folder(config->output_dir, error));
-    return is_finished ? ft_write_file(mark.text, "", 0, error) : ft_remove_stale(mark.text, error);
+    static const char text[] = "The run in this folder has reached its end.\n";
+    return is_finished ? ft_write_file(mark.text, text, strlen(text), error)
+                       : ft_remove_stale(mark.text, error);
 }
 
 /* They describe the model that has just been replaced, and this run may not write its own. */

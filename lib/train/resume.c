@@ -61,6 +61,28 @@ ft_status ft_resume_find(ft_resume *resume, const ft_job *job, ft_config *config
     return FT_OK;
 }
 
+ft_status ft_resume_keep_schedule(const ft_resume *resume, ft_job *job, ft_error *error) {
+    static const char *const sizing[] = {"per_device_train_batch_size", "micro_batch_tokens"};
+    json_object *run = ft_progress_run(resume->progress);
+    if (run == NULL || ft_run_integer(run, "ranks") != ft_job_ranks(job) ||
+        !ft_run_has_data(run, &job->sets[FT_TRAINING_SET])) {
+        return FT_OK;
+    }
+    json_object *before = json_object_object_get(run, "settings");
+    json_object *now = NULL;
+    FT_TRY(ft_config_shared_settings(job->config, &now, error));
+    bool is_same = true;
+    for (size_t i = 0; i < FT_COUNT(sizing); i++) {
+        is_same &= json_object_equal(json_object_object_get(before, sizing[i]),
+                                     json_object_object_get(now, sizing[i])) != 0;
+    }
+    json_object_put(now);
+    if (is_same) {
+        job->kept_capacity = ft_run_capacity(run);
+    }
+    return FT_OK;
+}
+
 void ft_resume_free(ft_resume *resume) {
     json_object_put(resume->progress);
     *resume = (ft_resume){0};
@@ -199,6 +221,9 @@ static ft_status restore_selection(const ft_resume *resume, const ft_changes *ch
 ft_status ft_resume_restore(const ft_resume *resume, ft_loop *loop, ft_error *error) {
     ft_engine *engine = loop->engine;
     const ft_job *job = engine->job;
+    if (job->uses[FT_TRAINING_SET]) {
+        ft_run_set_capacity(loop->checkpoints.run, &engine->fitting.plan.training_capacity);
+    }
     if (resume->progress == NULL) {
         return FT_OK;
     }

@@ -114,5 +114,8 @@ ft_changes ft_compare_runs(json_object *before, json_object *now, const ft_confi
                 (long long)ft_run_integer(before, "ranks"),
                 (long long)ft_run_integer(now, "ranks"));
     }
+    if (differ_in(before, now, "micro_batch")) {
+        FT_INFO(log, "The micro-batches have changed, so sums round differently from here on");
+    }
     return self.found;
 }

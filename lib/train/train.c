@@ -68,7 +68,9 @@ static void announce(const ft_loop *loop) {
     }
 }
 
-static ft_status set_up(ft_loop *loop, ft_job *job, ft_error *error) {
+static ft_status set_up(rank_state *self, ft_error *error) {
+    ft_job *job = &self->job;
+    ft_loop *loop = &self->loop;
     FT_TRY(ft_job_open_tokenizer(job, error));
     for (int set = 0; set < FT_SET_COUNT; set++) {
         if (job->uses[set]) {
@@ -78,6 +80,7 @@ static ft_status set_up(ft_loop *loop, ft_job *job, ft_error *error) {
     FT_TRY(ft_agree_on_inputs(job, error));
     FT_TRY(ft_check_evaluation(job, error));
     FT_TRY(ft_plan_predictions(job, error));
+    FT_TRY(ft_resume_keep_schedule(&self->resume, job, error));
     FT_TRY(ft_engine_open(loop->engine, job, error));
     if (job->uses[FT_TRAINING_SET]) {
         FT_TRY(ft_loop_prepare(loop, error));
@@ -178,7 +181,7 @@ static ft_status run(rank_state *self, ft_group *group, FILE *out, const ft_log 
     if (config->do_train) {
         FT_TRY(ft_resume_find(&self->resume, &self->job, config, error));
     }
-    FT_TRY(set_up(&self->loop, &self->job, error));
+    FT_TRY(set_up(self, error));
     bool is_done = false;
     if (config->do_train) {
         FT_TRY(ft_resume_check(&self->resume, &self->loop, &is_done, error));

@@ -1,0 +1,261 @@
+/* Going on from a checkpoint: to the same bytes, on other ranks, or with a refusal that says why.
+ */
+#include <string.h>
+
+#include "base/text.h"
+#include "checkpoint/runs.h"
+
+#define THREE_EPOCHS                                                                               \
+    EVALUATED "--num-train-epochs 3 --warmup-steps 2 --eval-steps 3 --save-steps 1 "
+#define FOUR_STEPS "--max-steps 4 --save-steps 2 "
+
+/* The run "four", trained once. */
+static void train_four_steps(void) {
+    if (!ft_is_directory(scratch_path("four").text)) {
+        run_to(0, "four", FOUR_STEPS);
+    }
+}
+
+static void interrupt_at_step_2(const char *name) {
+    train_four_steps();
+    copy_until(name, "four", 2);
+}
+
+static void expect_exact_resumes(const char *whole, const char *settings) {
+    run_to(0, whole, settings);
+    /* At the end of an epoch, between two log entries; within an epoch; with nothing left to do. */
+    static const int steps[] = {3, 4, 9};
+    for (size_t i = 0; i < FT_COUNT(steps); i++) {
+        copy_until("resumed", whole, steps[i]);
+        const program_result *result = run_to(0, "resumed", settings);
+        EXPECT_CONTAINS(result->err, "Resuming from ");
+        EXPECT(strstr(result->err, "since the checkpoint") == NULL, "%s", result->err);
+        expect_same_run("resumed", whole);
+    }
+    CU_ASSERT(result_number("resumed", "train_results.json", "train_loss") ==
+              result_number(whole, "train_results.json", "train_loss"));
+    CU_ASSERT(SANITIZED || result_number("resumed", "train_results.json", "peak_bytes") <=
+                               result_number("resumed", "train_results.json", "planned_bytes"));
+}
+
+static void a_resumed_run_equals_an_unbroken_one(void) {
+    expect_exact_resumes("adamw", THREE_EPOCHS);
+    expect_exact_resumes("adafactor", THREE_EPOCHS "--adafactor --bf16");
+}
+
+/* Such a head is saved with its scale folded in, which rounds it. */
+static void a_scaled_head_of_its_own_is_restored_exactly(void) {
+    const ft_path model = scratch_path("scaled-model");
+    REQUIRE(run_shell("cp -r tests/fixtures/gated-untied '%s' && sed -i 's/\"d_model\"/"
+                      "\"scale_decoder_outputs\": true, &/' '%s/config.json'",
+                      model.text, model.text)
+                ->status == 0);
+    char settings[2 * PATH_MAX];
+    snprintf(settings, sizeof settings, FOUR_STEPS "--model-name-or-path '%s'", model.text);
+    run_to(0, "scaled", settings);
+    CU_ASSERT(run_shell("grep -aq '\"lm_head.weight\"' '%s'",
+                        run_file("scaled", "checkpoint-2/optimizer.safetensors").text)
+                  ->status == 0);
+    copy_until("resumed", "scaled", 2);
+    run_to(0, "resumed", settings);
+    expect_same_run("resumed", "scaled");
+}
+
+static void expect_nearly_the_weights_of(const char *name, const char *reference) {
+    const tensor_errors errors = compare_tensor_files(
+        run_file(name, "model.safetensors").text, run_file(reference, "model.safetensors").text);
+    EXPECT(errors.worst <= 1e-4, "%s: %.3g in %s", name, errors.worst, errors.worst_name);
+}
+
+static void other_ranks_keep_the_batch_size_and_need_no_shared_disk(void) {
+    interrupt_at_step_2("node-0");
+    const int port = free_port();
+    job nodes[2];
+    for (int node = 0; node < 2; node++) {
+        char settings[256];
+        snprintf(settings, sizeof settings,
+                 FOUR_STEPS "--nnodes 2 --node-rank %d --master-addr 127.0.0.1 --master-port %d",
+                 node, port);
+        nodes[node] =
+            start_job(TRAIN_COMMAND, scratch_path(node == 0 ? "node-0" : "node-1").text, settings);
+    }
+    expect_success(&nodes[0]);
+    expect_success(&nodes[1]);
+    EXPECT_CONTAINS(nodes[0].text, "keeps the checkpoint's 3 examples, though these settings and "
+                                   "ranks would make it 6");
+    EXPECT_CONTAINS(nodes[0].text, "ranks has changed from 1 to 2");
+    CU_ASSERT_FALSE(ft_is_directory(scratch_path("node-1").text));
+    expect_nearly_the_weights_of("node-0", "four");
+}
+
+/* As when another process held some of the GPU at first, and no longer does. */
+static void a_resumed_run_keeps_its_micro_batches(void) {
+#define LONG_ROWS                                                                                  \
+    FOUR_STEPS "--max-source-length 256 --max-target-length 256 --per-device-train-batch-size 8 "  \
+               "--gradient-checkpointing off --model-name-or-path tests/fixtures/relu-tied "
+    if (SANITIZED) {
+        skip_test("the sanitizers' memory is not planned");
+        return;
+    }
+    run_to(0, "roomy", LONG_ROWS);
+    char settings[1024];
+    snprintf(settings, sizeof settings, LONG_ROWS "--device-memory %.0f",
+             result_number("roomy", "train_results.json", "planned_bytes") - 1);
+    run_to(0, "tight", settings);
+    CU_ASSERT_FALSE(same_weights("tight", "roomy"));
+    copy_until("resumed", "tight", 2);
+    run_to(0, "resumed", LONG_ROWS);
+    expect_same_run("resumed", "tight");
+    copy_until("resumed", "roomy", 2);
+    EXPECT_CONTAINS(run_to(0, "resumed", settings)->err, "The micro-batches have changed");
+}
+
+/* The fixtures stay as they are: a release that cannot go on from them has broken the format, or
+ * has changed the order of the examples, the dropout masks or the schedule. */
+static void checkpoints_of_version_1_resume(void) {
+    static const char *const optimizers[] = {"adamw", "adafactor"};
+    for (size_t i = 0; i < FT_COUNT(optimizers); i++) {
+        char settings[512];
+        char fixture[64];
+        snprintf(settings, sizeof settings, THREE_EPOCHS "--save-steps 4 --optim %s",
+                 optimizers[i]);
+        snprintf(fixture, sizeof fixture, "version-1-%s", optimizers[i]);
+        REQUIRE(run_shell("cp -r tests/checkpoint/%s '%s'", fixture, scratch_path(fixture).text)
+                    ->status == 0);
+        EXPECT_CONTAINS(run_to(0, fixture, settings)->err, "checkpoint-4, after step 4 of 9");
+        ft_append(settings, sizeof settings, " --overwrite-output-dir");
+        run_to(0, "unbroken", settings);
+        expect_nearly_the_weights_of(fixture, "unbroken");
+        for (const char *const *key = (const char *[]){"loss", "eval_loss", NULL}; *key; key++) {
+            const series values = logged(fixture, *key);
+            const series expected = logged("unbroken", *key);
+            expect_series_near(&values, &expected, 1e-5, *key);
+        }
+    }
+}
+
+static void a_changed_setting_is_named_and_takes_effect(void) {
+    interrupt_at_step_2("changed");
+    const program_result *result = run_to(0, "changed", FOUR_STEPS "--learning-rate 0");
+    EXPECT_CONTAINS(result->err, "learning_rate has changed from 0.01 to 0.0");
+    CU_ASSERT_EQUAL(count_occurrences(result->err, "since the checkpoint"), 1);
+    CU_ASSERT(same_weights("changed", "four/checkpoint-2"));
+}
+
+static void another_runs_checkpoint_is_neither_resumed_nor_lost(void) {
+    static const char *const cases[][2] = {
+        {"--adafactor", "optim has changed from \"adamw_torch\" to \"adafactor\""},
+        {"--model-name-or-path tests/fixtures/relu-tied",
+         "the model's d_model has changed from 11"},
+        {"--model-name-or-path null --config-name tests/fixtures/odd-sizes",
+         "the weights of model_name_or_path have changed"},
+        {"--max-train-samples 7", "the training examples have changed"},
+        {"--max-steps 1", "is at step 2, and the run is now to end at 1"},
+        {"--resume-from-checkpoint nowhere", "nowhere, which is not a folder"},
+        {"--resume-from-checkpoint tests/fixtures/odd-sizes", "it has no manifest.json"},
+        {"--resume-from-checkpoint false --overwrite-output-dir false", "up to step 2"},
+    };
+    interrupt_at_step_2("other");
+    char settings[2 * PATH_MAX];
+    for (size_t i = 0; i < FT_COUNT(cases); i++) {
+        snprintf(settings, sizeof settings, FOUR_STEPS "--overwrite-output-dir %s", cases[i][0]);
+        EXPECT_CONTAINS(run_to(2, "other", settings)->err, cases[i][1]);
+    }
+    snprintf(settings, sizeof settings, "--model-name-or-path '%s'",
+             run_file("other", "checkpoint-2").text);
+    EXPECT_CONTAINS(run_to(2, "other", settings)->err, "which this run may remove");
+    expect_checkpoints("other", "checkpoint-2 ");
+    EXPECT_CONTAINS(
+        run_to(0, "other", FOUR_STEPS "--max-train-samples 7 --resume-from-checkpoint")->err,
+        "warning: since the checkpoint, the training examples have changed");
+}
+
+static void overwriting_spares_an_unfinished_run_but_not_a_finished_one(void) {
+    interrupt_at_step_2("preempted");
+    EXPECT_CONTAINS(run_to(0, "preempted", FOUR_STEPS "--overwrite-output-dir")->err, "Resuming");
+    const program_result *again = run_to(0, "preempted", "--max-steps 3 --overwrite-output-dir");
+    EXPECT_CONTAINS(again->err, "Removing 2 checkpoints of the finished run");
+    expect_checkpoints("preempted", "checkpoint-3 ");
+
+    interrupt_at_step_2("abandoned");
+    run_to(0, "abandoned", "--max-steps 3 --overwrite-output-dir --resume-from-checkpoint false");
+    expect_same_run("abandoned", "preempted");
+}
+
+static void a_finished_run_is_left_alone_or_made_longer(void) {
+#define STEADY "--lr-scheduler-type constant --save-total-limit 1 "
+    char results[1024];
+    snprintf(results, sizeof results, "%.1000s", run_to(0, "done", STEADY "--max-steps 3")->out);
+    const program_result *again = run_to(0, "done", STEADY "--max-steps 3");
+    EXPECT_CONTAINS(again->err, "holds this run, finished");
+    CU_ASSERT_STRING_EQUAL(again->out, results);
+    EXPECT_CONTAINS(run_to(2, "done", STEADY "--max-steps 3 --seed 1")->err, "seed has changed");
+
+    EXPECT_CONTAINS(run_to(0, "done", STEADY "--max-steps 5")->err, "after step 3 of 5");
+    run_to(0, "longer", STEADY "--max-steps 5");
+    expect_same_run("done", "longer");
+}
+
+static void a_named_checkpoint_is_taken_once(void) {
+    train_four_steps();
+    char settings[2 * PATH_MAX];
+    snprintf(settings, sizeof settings, FOUR_STEPS "--save-steps 1 --resume-from-checkpoint '%s'",
+             run_file("four", "checkpoint-2").text);
+    run_to(0, "branch", settings);
+    CU_ASSERT(same_weights("branch", "four"));
+    copy_until("requeued", "branch", 3);
+    EXPECT_CONTAINS(run_to(0, "requeued", settings)->err, "requeued/checkpoint-3, after step 3");
+
+    copy_until("rewound", "four", 4);
+    snprintf(settings, sizeof settings, "--max-steps 3 --resume-from-checkpoint '%s'",
+             run_file("rewound", "checkpoint-2").text);
+    EXPECT_CONTAINS(run_to(2, "rewound", settings)->err, "which this run would remove");
+    ft_append(settings, sizeof settings, " --overwrite-output-dir");
+    run_to(0, "rewound", settings);
+    expect_checkpoints("rewound", "checkpoint-2 checkpoint-3 ");
+}
+
+static void a_damaged_checkpoint_is_skipped_and_kept(void) {
+    static const char *const cases[][2] = {
+        {"truncate -s -1 model.safetensors", "model.safetensors has "},
+        {"printf '\\377' | dd of=optimizer.safetensors bs=1 seek=30003 conv=notrunc",
+         "optimizer.safetensors fails its checksum"},
+        {"rm progress.json", "progress.json is missing"},
+        {"rm manifest.json", "manifest.json is missing"},
+        {"rm *", "it has no manifest.json"},
+    };
+    train_four_steps();
+    for (size_t i = 0; i < FT_COUNT(cases); i++) {
+        copy_until("damaged", "four", 4);
+        REQUIRE(run_shell("cd '%s' && %s", run_file("damaged", "checkpoint-4").text, cases[i][0])
+                    ->status == 0);
+        const program_result *result = run_to(0, "damaged", FOUR_STEPS);
+        EXPECT_CONTAINS(result->err, cases[i][1]);
+        EXPECT_CONTAINS(result->err, "checkpoint-2, after step 2");
+        expect_checkpoints("damaged", "checkpoint-2 checkpoint-4 skipped-checkpoint-4 ");
+        expect_same_run("damaged", "four");
+    }
+}
+
+static void checkpoints_that_cannot_be_resumed_are_not_trained_over(void) {
+    scratch_file("foreign/checkpoint-500/optimizer.pt", "");
+    EXPECT_CONTAINS(run_to(2, "foreign", "--overwrite-output-dir")->err, "can be resumed");
+    run_to(0, "foreign", "--max-steps 1 --overwrite-output-dir --resume-from-checkpoint false");
+    expect_checkpoints("foreign", "checkpoint-1 skipped-checkpoint-500 ");
+
+    interrupt_at_step_2("later");
+    scratch_file("later/checkpoint-4/manifest.json",
+                 "{\"format\": \"ft-seq2seq checkpoint\", \"version\": 2}");
+    EXPECT_CONTAINS(run_to(2, "later", FOUR_STEPS)->err, "has format version 2");
+}
+
+TEST_MAIN(TEST(a_resumed_run_equals_an_unbroken_one),
+          TEST(a_scaled_head_of_its_own_is_restored_exactly),
+          TEST(other_ranks_keep_the_batch_size_and_need_no_shared_disk),
+          TEST(a_resumed_run_keeps_its_micro_batches), TEST(checkpoints_of_version_1_resume),
+          TEST(a_changed_setting_is_named_and_takes_effect),
+          TEST(another_runs_checkpoint_is_neither_resumed_nor_lost),
+          TEST(overwriting_spares_an_unfinished_run_but_not_a_finished_one),
+          TEST(a_finished_run_is_left_alone_or_made_longer), TEST(a_named_checkpoint_is_taken_once),
+          TEST(a_damaged_checkpoint_is_skipped_and_kept),
+          TEST(checkpoints_that_cannot_be_resumed_are_not_trained_over))
