@@ -60,7 +60,8 @@ ft_status ft_load_cuda_backend(const ft_backend **backend, bool *absent, ft_erro
     if (entry == NULL) {
         *absent = !ft_gpu_is_exposed();
         return FT_FAIL(error, FT_FAILED,
-                       "the CUDA module cannot be loaded (%s); install CUDA Toolkit 12 or 13 and "
+                       "the CUDA module cannot be loaded (%s); install the CUDA library that is "
+                       "missing or, if there is no module, install CUDA Toolkit 12 or 13 and "
                        "build again",
                        dlerror());
     }
