@@ -82,7 +82,7 @@ static void multiply_panels(void *context, int64_t index, int32_t thread) {
 static int64_t choose_task_rows(const ft_matmul *op, int64_t threads) {
     enum { COPY_COST = 16 }; /* in rows of `a` */
     const int64_t across = divide_up(op->c.columns, TASK_COLUMNS);
-    int64_t best = 0, least_cost = INT64_MAX;
+    int64_t best = CALL_ROWS, least_cost = INT64_MAX;
     for (int64_t down = 1; down <= threads; down++) {
         const int64_t rows = round_up(divide_up(op->c.rows, down), CALL_ROWS);
         const int64_t turns = divide_up(across * divide_up(op->c.rows, rows), threads);

@@ -22,7 +22,7 @@ enum {
     TASK_PANELS = 2,
     /* The spare cache line keeps two panels from starting in one set. */
     PANEL_FLOATS = PANEL_DEPTH * PANEL_COLUMNS + 16,
-    FT_PANEL_THREAD_BYTES = TASK_PANELS * PANEL_FLOATS * sizeof(float),
+    FT_PANEL_THREAD_BYTES = sizeof(float) * TASK_PANELS * PANEL_FLOATS,
 };
 
 /* `a` is not transposed. `panels` has FT_PANEL_THREAD_BYTES for each thread, of which there are at

@@ -3,9 +3,9 @@
 
 enum {
     CHAINS = 12, /* more than the latency times the units of any processor, and few enough to fit */
-    STEPS = 20000,
-    TASKS_PER_THREAD = 256, /* short ones, so that all threads finish together */
-    ROUNDS = 20,
+    STEPS = 10000, /* in a task: few, so that all threads finish together */
+    ROUND_NANOSECONDS = 10 * 1000 * 1000,
+    TOTAL_NANOSECONDS = 25 * ROUND_NANOSECONDS,
 };
 
 static void run_chains(void *context, int64_t index, int32_t thread) {
@@ -26,13 +26,20 @@ static void run_chains(void *context, int64_t index, int32_t thread) {
     }
 }
 
+/* The best round counts. Rounds grow until starting the threads is lost in them. */
 double KERNEL(measure_peak)(const ft_cpu *cpu) {
-    const int64_t tasks = (int64_t)cpu->threads * TASKS_PER_THREAD;
-    int64_t shortest = INT64_MAX;
-    for (int round = 0; round < ROUNDS; round++) {
+    double best = 0;
+    for (int64_t tasks = cpu->threads, spent = 0; spent < TOTAL_NANOSECONDS;) {
         const int64_t started = ft_nanoseconds();
         ft_pool_run(cpu->pool, tasks, run_chains, NULL);
-        shortest = smaller(shortest, ft_nanoseconds() - started);
+        const int64_t elapsed = ft_nanoseconds() - started;
+        /* A coarse clock could make a short round look fast. */
+        if (elapsed < ROUND_NANOSECONDS) {
+            tasks *= 2;
+        } else {
+            best = fmax(best, 2e9 * (double)tasks * STEPS * CHAINS * LANES / (double)elapsed);
+            spent += elapsed;
+        }
     }
-    return 2e9 * (double)tasks * STEPS * CHAINS * LANES / (double)shortest;
+    return best;
 }
