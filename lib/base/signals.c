@@ -8,14 +8,14 @@
 enum { ECHO_MILLISECONDS = 1000 };
 
 static const struct {
-    int number;
     const char *name;
+    int number;
     ft_status status;
 } stop_signals[] = {
-    {SIGINT, "SIGINT", FT_STOPPED_BY_SIGINT},
-    {SIGHUP, "SIGHUP", FT_STOPPED_BY_SIGHUP},
-    {SIGUSR1, "SIGUSR1", FT_STOPPED_BY_SIGUSR1},
-    {SIGTERM, "SIGTERM", FT_STOPPED_BY_SIGTERM},
+    {"SIGINT", SIGINT, FT_STOPPED_BY_SIGINT},
+    {"SIGHUP", SIGHUP, FT_STOPPED_BY_SIGHUP},
+    {"SIGUSR1", SIGUSR1, FT_STOPPED_BY_SIGUSR1},
+    {"SIGTERM", SIGTERM, FT_STOPPED_BY_SIGTERM},
 };
 
 static atomic_int requested;

@@ -262,9 +262,14 @@ static ft_status make_room(const ft_resume *resume, const ft_loop *loop,
         }
     }
     FT_TRY(ft_check_disk(loop, (int64_t)(present->count - later), freed_bytes, error));
-    if (later > 0 && resume->discards_later) {
-        FT_INFO(job->log, "Removing %zu checkpoint%s of the %s run in %s", later,
-                ft_plural((long long)later), resume->is_finished ? "finished" : "unfinished", run);
+    if (later > 0 && resume->discards_later && resume->is_finished) {
+        FT_INFO(job->log, "Removing %zu checkpoint%s of the finished run in %s", later,
+                ft_plural((long long)later), run);
+    } else if (later > 0 && resume->discards_later) {
+        FT_WARN(job->log,
+                "as resume_from_checkpoint and overwrite_output_dir ask, the unfinished run in %s "
+                "is discarded, which had reached step %lld",
+                run, (long long)present->steps[0]);
     }
     for (size_t i = 0; i < later; i++) {
         FT_TRY((resume->discards_later ? ft_checkpoint_discard : ft_checkpoint_set_aside)(

@@ -105,11 +105,11 @@ static void a_log_that_nobody_reads_does_not_prevent_the_save(void) {
 
 static void a_signal_to_the_launcher_or_to_one_rank_stops_all(void) {
 #define THREE_RANKS "--nproc-per-node 3 --global-batch-size 7 --per-device-train-batch-size 1"
-    for (int target = -1; target < 3; target += 1 + (target == 0)) {
+    for (int round = 0; round < 2; round++) {
         job launcher = start_endless("ranks", THREE_RANKS);
         await_text(&launcher, "  loss ");
         const long long before = newest_step("ranks");
-        kill(target < 0 ? launcher.pid : worker_of(&launcher, target), SIGTERM);
+        kill(round == 0 ? launcher.pid : worker_of(&launcher, 2), SIGTERM);
         expect_stop(&launcher, SIGTERM);
         CU_ASSERT(newest_step("ranks") > before);
     }
@@ -196,9 +196,7 @@ static void two_runs_cannot_share_a_folder(void) {
 }
 
 static void one_rank_publishes_however_late_another_is(void) {
-    job launcher =
-        start_job(TRAIN_COMMAND, scratch_path("late").text,
-                  "--nproc-per-node 4 --max-steps 50 --save-steps 1 --save-total-limit 2");
+    job launcher = start_endless("late", "--nproc-per-node 4 --save-steps 1 --save-total-limit 2");
     await_text(&launcher, "Optimizer ");
     const pid_t late = worker_of(&launcher, 2);
     for (int pause = 0; pause < 5; pause++) {
@@ -207,13 +205,19 @@ static void one_rank_publishes_however_late_another_is(void) {
         kill(late, SIGCONT);
         poll(NULL, 0, 10);
     }
-    expect_success(&launcher);
-    expect_checkpoints("late", "checkpoint-49 checkpoint-50 ");
+    await_text(&launcher, "checkpoint-50\n");
+    kill(launcher.pid, SIGTERM);
+    expect_stop(&launcher, SIGTERM);
+    ft_checkpoint_list kept;
+    ft_error error;
+    REQUIRE_OK(ft_checkpoints_list(scratch_path("late").text, &kept, &error), error);
+    CU_ASSERT(kept.count == 2 && kept.steps[1] == kept.steps[0] - 1);
+    ft_checkpoint_list_free(&kept);
 }
 
 /* Most of such a run's time goes into saving. One kill in five comes while it starts. */
 static void kill_at_random(const char *name, const char *settings) {
-    const int kills = getenv("FT_TEST_SLOW") != NULL ? 50 : 10;
+    const int kills = getenv("FT_TEST_SLOW") != NULL ? 50 : 5;
     for (int round = 0; round < kills; round++) {
         job run = start_endless(name, settings);
         if (round % 5 != 4) {

@@ -139,5 +139,27 @@ static void converting_weights_by_layer_gives_the_same_bytes(void) {
     }
 }
 
+static const char *train_until(int step, const char *name, const char *prefix, const char *device) {
+    const program_result *run = run_shell(
+        "%s " PROGRAM " train " SETTINGS FEW_ROWS " --model-name-or-path tests/fixtures/relu-tied "
+        "--max-source-length 8 --max-target-length 8 --do-eval false --bf16 off --logging-steps 1 "
+        "--max-steps %d --device %s --output-dir '%s'",
+        prefix, step, device, scratch_path(name).text);
+    EXPECT(run->status == 0, "%s", run->err);
+    return run->err;
+}
+
+/* A loss shows whether the update before it had the optimizer's state. */
+static void a_checkpoint_moves_between_the_cpu_and_gpus(void) {
+    train_until(4, "unbroken", "", "cpu");
+    train_until(1, "moved", "", "cpu");
+    EXPECT_CONTAINS(train_until(2, "moved", on_gpu("--gpus 2").text, "cuda"), "after step 1 of 2");
+    EXPECT_CONTAINS(train_until(4, "moved", "", "cpu"), "after step 2 of 4");
+    const series losses = logged("moved", "loss");
+    const series expected = logged("unbroken", "loss");
+    expect_series_near(&losses, &expected, 1e-4, "moved");
+}
+
 TEST_MAIN(TEST(sm_75_takes_fp32), TEST(sm_86_takes_bf16), TEST(sm_90_takes_bf16),
-          TEST(fp32_on_request), TEST(converting_weights_by_layer_gives_the_same_bytes))
+          TEST(fp32_on_request), TEST(a_checkpoint_moves_between_the_cpu_and_gpus),
+          TEST(converting_weights_by_layer_gives_the_same_bytes))
