@@ -66,6 +66,6 @@ ft_status ft_model_load(ft_model *model, ft_staging *staging, const ft_origin *o
                         ft_error *error) {
     model->origin = *origin;
     ft_porter porter;
-    const ft_status status = ft_porter_start(&porter, model, staging, error);
+    const ft_status status = ft_porter_start(&porter, model, staging, FT_PREPARING, error);
     return ft_porter_finish(&porter, status == FT_OK ? load_all(&porter, error) : status, error);
 }

@@ -55,9 +55,9 @@ typedef struct {
     float *adapter;            /* A and then B, of the tensor that is being merged */
 } transfer;
 
-static ft_status start(transfer *self, ft_model *model, ft_staging *staging, bool has_file,
-                       ft_error *error) {
-    FT_TRY(ft_porter_start(&self->porter, model, staging, error));
+static ft_status start(transfer *self, ft_model *model, ft_staging *staging, ft_activity activity,
+                       bool has_file, ft_error *error) {
+    FT_TRY(ft_porter_start(&self->porter, model, staging, activity, error));
     FT_ASSERT(has_file == ft_porter_leads(&self->porter));
     return self->inventory->is_incomplete ? FT_OUT_OF_MEMORY(error) : FT_OK;
 }
@@ -198,7 +198,7 @@ static ft_status save_entries(transfer *self, const char *folder, const char *na
 ft_status ft_inventory_save(ft_inventory inventory, ft_model *model, ft_staging *staging,
                             const char *folder, const char *name, ft_error *error) {
     transfer self = {.inventory = &inventory};
-    const ft_status status = start(&self, model, staging, folder != NULL, error);
+    const ft_status status = start(&self, model, staging, FT_SAVING, folder != NULL, error);
     return finish(&self, status == FT_OK ? save_entries(&self, folder, name, error) : status,
                   error);
 }
@@ -231,7 +231,7 @@ static ft_status load_entry(transfer *self, const ft_entry *entry, ft_error *err
 ft_status ft_inventory_load(ft_inventory inventory, ft_model *model, ft_staging *staging,
                             const char *folder, const char *name, ft_error *error) {
     transfer self = {.inventory = &inventory};
-    ft_status status = start(&self, model, staging, folder != NULL, error);
+    ft_status status = start(&self, model, staging, FT_PREPARING, folder != NULL, error);
     if (status == FT_OK && folder != NULL) {
         status = ft_weights_open_file(folder, name, &self.file, error);
     }

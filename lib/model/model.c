@@ -62,7 +62,7 @@ static ft_status create_parts(ft_model *model, const ft_runtime *runtime,
 ft_status ft_model_create(ft_model *model, const ft_layout *layout, const ft_runtime *runtime,
                           const ft_model_options *options, ft_error *error) {
     FT_ASSERT(layout->chain_length <= FT_MAX_SUBLAYERS);
-    *model = (ft_model){.layout = layout};
+    *model = (ft_model){.layout = layout, .group = options->group};
     const ft_status status = create_parts(model, runtime, options, error);
     if (status != FT_OK) {
         ft_model_destroy(model);

@@ -10,6 +10,7 @@
 #ifndef FT_MODEL_MODEL_H
 #define FT_MODEL_MODEL_H
 
+#include "dist/group.h"
 #include "model/optimizer.h"
 #include "model/origin.h"
 #include "model/positions.h"
@@ -48,7 +49,8 @@ typedef struct {
     ft_parameters parameters;
     ft_parameters adapters; /* zeroed if the layout has none; every rank holds all of them */
     ft_optimizer optimizer;
-    float *ferry; /* [FT_PIECE_ELEMENTS] on the device, for saving and loading among ranks */
+    float *ferry;    /* [FT_PIECE_ELEMENTS] on the device, for saving and loading among ranks */
+    ft_group *group; /* told when those wait for other ranks; may be NULL */
     ft_origin origin;
     ft_totals *totals; /* on the device */
     ft_positions positions[FT_SIDES];
@@ -69,6 +71,7 @@ typedef struct {
     ft_optimizer_kind optimizer; /* without one, nothing is trained */
     bool averages;               /* the trained weights, from update to update */
     ft_spread spread;
+    ft_group *group;
     size_t arena_bytes;
     bool check_arena;
     size_t bucket_bytes;

@@ -52,7 +52,7 @@ typedef struct {
     int next_stop;
     ft_berths weight_berths, gradient_berths;
     struct {
-        const ft_layer *layer;
+        int layer; /* -1: none yet */
         ft_image image;
         int count; /* so far, which tells the berth */
     } fetched;

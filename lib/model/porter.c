@@ -12,13 +12,19 @@ bool ft_next_piece(ft_piece *piece, int64_t elements) {
     return piece->count > 0;
 }
 
+/* Waiting for a collective uses the processor, which in saving and loading would pass for progress
+ * and so outlast every deadline. */
+static ft_status wait_for_ranks(ft_porter *porter, ft_error *error) {
+    ft_model *model = porter->model;
+    FT_TRY(ft_group_report(model->group, FT_WAITING, error));
+    FT_TRY(ft_staging_wait(porter->staging, error));
+    return ft_group_report(model->group, porter->activity, error);
+}
+
 ft_status ft_porter_start(ft_porter *porter, ft_model *model, ft_staging *staging,
-                          ft_error *error) {
-    *porter = (ft_porter){model, staging, malloc(FT_PIECE_ELEMENTS * sizeof(float))};
-    if (porter->values == NULL) {
-        return FT_OUT_OF_MEMORY(error);
-    }
-    return ft_staging_wait(staging, error);
+                          ft_activity activity, ft_error *error) {
+    *porter = (ft_porter){model, staging, activity, malloc(FT_PIECE_ELEMENTS * sizeof(float))};
+    return porter->values != NULL ? wait_for_ranks(porter, error) : FT_OUT_OF_MEMORY(error);
 }
 
 ft_status ft_porter_finish(ft_porter *porter, ft_status status, ft_error *error) {
@@ -93,11 +99,13 @@ ft_status ft_porter_put(ft_porter *porter, const ft_store *store, const ft_piece
 }
 
 /* Every rank then has the root's ferry. */
-static void sail(ft_porter *porter, const ft_piece *piece, int root) {
-    ft_courier *courier = &porter->model->courier;
-    ft_courier_follow(courier);
-    ft_courier_broadcast(courier, &(ft_rooted){porter->model->ferry, fp32_bytes(piece), root});
-    ft_courier_await(courier);
+static ft_status sail(ft_porter *porter, const ft_piece *piece, int root, ft_error *error) {
+    ft_model *model = porter->model;
+    FT_TRY(ft_group_report(model->group, FT_WAITING, error)); /* some backends wait in queueing */
+    ft_courier_follow(&model->courier);
+    ft_courier_broadcast(&model->courier, &(ft_rooted){model->ferry, fp32_bytes(piece), root});
+    ft_courier_await(&model->courier);
+    return wait_for_ranks(porter, error);
 }
 
 ft_status ft_porter_get(ft_porter *porter, const ft_store *store, const ft_piece *piece,
@@ -114,9 +122,9 @@ ft_status ft_porter_get(ft_porter *porter, const ft_store *store, const ft_piece
                 store->home.on_host ? FT_HOST_TO_DEVICE : FT_DEVICE_TO_DEVICE, porter->model->ferry,
                 from, fp32_bytes(piece));
     }
-    sail(porter, piece, owner);
+    FT_TRY(sail(porter, piece, owner, error));
     return ft_porter_leads(porter) ? download(porter, porter->model->ferry, piece, false, error)
-                                   : ft_staging_wait(porter->staging, error);
+                                   : FT_OK;
 }
 
 ft_status ft_porter_share(ft_porter *porter, const ft_piece *piece, ft_error *error) {
@@ -127,6 +135,6 @@ ft_status ft_porter_share(ft_porter *porter, const ft_piece *piece, ft_error *er
     if (ft_porter_leads(porter)) {
         FT_TRY(upload(porter, ferry, FT_F32, piece->count, false, error));
     }
-    sail(porter, piece, 0);
+    FT_TRY(sail(porter, piece, 0, error));
     return download(porter, ferry, piece, false, error);
 }

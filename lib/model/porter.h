@@ -9,7 +9,8 @@
 typedef struct {
     ft_model *model;
     ft_staging *staging; /* with room for a piece */
-    float *values;       /* [FT_PIECE_ELEMENTS] */
+    ft_activity activity;
+    float *values; /* [FT_PIECE_ELEMENTS] */
 } ft_porter;
 
 typedef struct {
@@ -21,7 +22,8 @@ typedef struct {
 bool ft_next_piece(ft_piece *piece, int64_t elements);
 
 /* Waits for the device, and so for the courier. Finish whatever the outcome, by passing that on. */
-ft_status ft_porter_start(ft_porter *porter, ft_model *model, ft_staging *staging, ft_error *error);
+ft_status ft_porter_start(ft_porter *porter, ft_model *model, ft_staging *staging,
+                          ft_activity activity, ft_error *error);
 ft_status ft_porter_finish(ft_porter *porter, ft_status status, ft_error *error);
 
 static inline bool ft_porter_leads(const ft_porter *porter) {

@@ -60,7 +60,7 @@ static void fetch_weights(ft_parameters *parameters, const ft_layer *layer) {
     }
     const ft_rooted message = with_owner(parameters, layer, image);
     ft_courier_broadcast(parameters->courier, &message);
-    parameters->fetched.layer = layer;
+    parameters->fetched.layer = layer->index;
     parameters->fetched.image = image;
 }
 
@@ -85,7 +85,7 @@ static void fetch_for_next_stop(ft_parameters *parameters) {
     ft_courier_follow(parameters->courier);
     /* The backward pass of a segment starts with the layer that its recomputation ended with. */
     if (ft_weights_travel(&parameters->options.spread) && (stop->needs & FT_NEEDS_WEIGHTS) != 0 &&
-        layer != parameters->fetched.layer) {
+        layer->index != parameters->fetched.layer) {
         fetch_weights(parameters, layer);
     }
     if (has_gradients(parameters, stop) && continues_from_host(parameters, layer)) {
@@ -99,7 +99,7 @@ static void fetch_for_next_stop(ft_parameters *parameters) {
 
 void ft_set_out(ft_parameters *parameters) {
     parameters->next_stop = 0;
-    parameters->fetched.layer = NULL;
+    parameters->fetched.layer = -1;
     parameters->fetched.count = 0;
     fetch_for_next_stop(parameters);
 }

@@ -184,7 +184,9 @@ ft_sentence ft_describe_changes(const ft_fitting *fitting) {
     if (request->recompute == FT_RECOMPUTE_AUTO && plan->extra_flops > 0) {
         SAY(list, "%srecomputation turned on", separator(&list));
     }
-    if (plan->precision != request->workload.precision) {
+    /* Owners on the device convert in any case. */
+    if (plan->precision != request->workload.precision &&
+        (plan->spread.shard != FT_SHARD_FULL || plan->spread.offload)) {
         SAY(list, "%sweights converted to bf16 layer by layer", separator(&list));
     }
     list_lowered(&list, "evaluation batch", &request->evaluation, &plan->evaluation_capacity);

@@ -70,6 +70,7 @@ ft_status ft_engine_start(ft_engine *engine, ft_error *error) {
         .optimizer = engine->fitting.request.workload.optimizer,
         .averages = engine->fitting.request.workload.averages,
         .spread = spread,
+        .group = job->group,
         .arena_bytes = plan->arena.total,
         .check_arena = arena_checks_wanted(),
         .bucket_bytes = (size_t)fmin(job->config->ddp_bucket_cap_mb * FT_MIB, 0x1p62)};
@@ -200,6 +201,7 @@ static ft_status update(ft_engine *engine, int64_t step, const size_t *rows, int
         FT_TRY(ft_model_save_gradients(&engine->model, &engine->staging,
                                        ft_job_writes(engine->job) ? config->gradients_file : NULL,
                                        error));
+        FT_TRY(ft_group_report(engine->job->group, FT_TRAINING, error));
     }
 
     const double clipping = config->max_grad_norm / (outcome->gradient_norm + 1e-6);

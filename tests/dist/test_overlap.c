@@ -1,4 +1,5 @@
-/* When gradients leave for the other ranks: the real step of T5-base, on the meter. */
+/* When parameters travel between ranks: the real step of T5-base, on the meter. */
+#include <math.h>
 #include <string.h>
 
 #include "base/units.h"
@@ -95,4 +96,74 @@ static void all_but_the_embedding_leaves_during_the_last_backward_pass(void) {
     ft_layout_destroy(&layout);
 }
 
-TEST_MAIN(TEST(all_but_the_embedding_leaves_during_the_last_backward_pass))
+/* ---- Sharded ------------------------------------------------------------------------------- */
+
+/* Bytes of errands, in the order of the courier's stream. */
+static struct {
+    double queued, marked, awaited;
+    double before_latest_product;
+    double hidden; /* with a product queued between the errand and the wait for it */
+} errands;
+
+static void note_errand(ft_device *device, const ft_rooted *op) {
+    (void)device;
+    errands.queued += (double)op->bytes;
+}
+
+static void note_product(ft_device *device, const ft_matmul *op) {
+    (void)device, (void)op;
+    errands.before_latest_product = errands.queued;
+}
+
+static void note_mark(ft_device *device, ft_stream stream, ft_event *event) {
+    (void)device, (void)event;
+    errands.marked = stream == FT_STREAM_COLLECTIVE ? errands.queued : errands.marked;
+}
+
+static void note_wait(ft_device *device, ft_stream stream, ft_event *event) {
+    (void)device, (void)event;
+    if (stream == FT_STREAM_COMPUTE) {
+        errands.hidden +=
+            fmax(0, fmin(errands.marked, errands.before_latest_product) - errands.awaited);
+        errands.awaited = errands.marked;
+    }
+}
+
+/* What is not hidden is mostly the embedding, which in T5-base is a ninth of the model. */
+static void sharded_layers_travel_while_others_compute(void) {
+    const ft_architecture base = t5_architecture(768, 64, 3072, 12, 12);
+    const ft_traits traits = ft_cuda_traits(80);
+    ft_layout layout;
+    ft_error error;
+    REQUIRE_OK(ft_layout_create(&layout, &base, &error), error);
+    ft_meter meter;
+    ft_meter_init(&meter, &traits);
+    ft_backend backend = *meter.runtime.backend;
+    backend.broadcast = backend.reduce = note_errand;
+    backend.matmul = note_product;
+    backend.record_event = note_mark;
+    backend.await_event = note_wait;
+    meter.runtime.backend = &backend;
+
+    const ft_model_options options = {.precision = FT_BF16_PER_USE,
+                                      .optimizer = FT_ADAFACTOR,
+                                      .spread = {FT_SHARD_FULL, .rank = 1, .ranks = 4},
+                                      .arena_bytes = 80 * FT_GIB};
+    static const ft_segments none;
+    const ft_batch batch = ft_batch_outline((ft_batch_size){1, {64, 64}, {64, 64}}, &traits);
+    ft_model model;
+    REQUIRE_OK(ft_model_create(&model, &layout, &meter.runtime, &options, &error), error);
+    ft_model_begin_update(&model);
+    ft_model_train(&model, &batch, 0, &(ft_training_options){.segments = &none, .last = true});
+    ft_model_finish_gradients(&model);
+    ft_model_end_update(&model);
+    CU_ASSERT(errands.awaited == errands.queued && errands.queued > 8.0 * (double)layout.elements);
+    EXPECT(errands.hidden >= 0.75 * errands.queued, "only %.1f%% was hidden",
+           100 * errands.hidden / errands.queued);
+    printf("[%.1f%%] ", 100 * errands.hidden / errands.queued);
+    ft_model_destroy(&model);
+    ft_layout_destroy(&layout);
+}
+
+TEST_MAIN(TEST(sharded_layers_travel_while_others_compute),
+          TEST(all_but_the_embedding_leaves_during_the_last_backward_pass))

@@ -149,6 +149,28 @@ static void a_dead_owner_ends_the_job(void) {
     expect_failure(&launcher, 1, "rank 2");
 }
 
+/* Through loading, training, evaluating, saving and resuming. */
+static void four_ranks_together_hold_one_model(void) {
+    if (SANITIZED || getenv("FT_TEST_SLOW") == NULL) {
+        skip_test("it needs FT_TEST_SLOW, and no sanitizer");
+        return;
+    }
+    train_into("alone", "",
+               SHORT "--model-name-or-path null --config-name '%s' --tokenizer-name "
+                     "tests/fixtures/relu-tied --max-steps 1",
+               t5_small_config().text);
+    const program_result *run =
+        run_shell(PROGRAM " train " SHORT "--model-name-or-path '%s' --resume-from-checkpoint '%s' "
+                          "--max-steps 2 --nproc-per-node 4 --shard full --output-dir '%s'",
+                  scratch_path("alone").text, run_file("alone", "checkpoint-1").text,
+                  scratch_path("four").text);
+    REQUIRE(EXPECT(run->status == 0, "%s", run->err));
+    const double peak = result_number("four", "train_results.json", "peak_bytes");
+    const double planned = result_number("four", "train_results.json", "planned_bytes");
+    CU_ASSERT(peak <= planned && peak > 0.95 * planned);
+    CU_ASSERT(peak < 0.5 * result_number("alone", "train_results.json", "peak_bytes"));
+}
+
 static void offloading_on_several_ranks_needs_full_sharding(void) {
     const program_result *run =
         run_shell(PROGRAM " plan " CPU_JOB "--nproc-per-node 2 --offload on --shard none");
@@ -161,4 +183,5 @@ TEST_MAIN(TEST(every_spread_trains_as_one_rank_does_with_adamw),
           TEST(every_spread_trains_adapters_as_one_rank_does),
           TEST(sharded_ranks_generate_what_one_does), TEST(checkpoints_resume_in_any_other_spread),
           TEST(so_do_those_of_adamw_and_of_adapters), TEST(sharded_ranks_stop_together_and_save),
-          TEST(a_dead_owner_ends_the_job), TEST(offloading_on_several_ranks_needs_full_sharding))
+          TEST(a_dead_owner_ends_the_job), TEST(four_ranks_together_hold_one_model),
+          TEST(offloading_on_several_ranks_needs_full_sharding))

@@ -40,9 +40,11 @@ static const spread offload = {1, "--offload on --gradient-checkpointing on", "o
 static const spread both = {2, "--offload on", "over 2 ranks and offloaded"};
 
 static void every_spread_trains_as_one_gpu_does_in_bf16(void) {
-    const spread spreads[] = {gradients, full, offload, both};
+    /* The host has room for fp32 weights, gradients and an average, but not for a bf16 copy. */
+    static const spread lean = {1, "--offload on --host-memory 800KiB", "bf16 layer by layer"};
+    const spread spreads[] = {gradients, full, offload, lean, both};
     if (has_bf16_build()) {
-        check("--optim adafactor", spreads, FT_COUNT(spreads));
+        check("--optim adafactor", spreads, FT_COUNT(spreads) - (getenv("FT_TEST_SLOW") == NULL));
     }
 }
 
@@ -81,7 +83,56 @@ static void without_the_wait_for_a_fetch_the_streams_race(void) {
     EXPECT_CONTAINS(run->err, "stream race");
 }
 
-TEST_MAIN(TEST(without_the_wait_for_a_fetch_the_streams_race),
+/* Polling for a collective uses the processor, which otherwise shows that a save is under way. */
+static void a_link_that_fails_during_a_save_ends_the_job(void) {
+#define ENDS_BY_SAVING                                                                             \
+    SETTINGS "--shard full --max-steps 1 --global-batch-size 1 --logging-steps 1 --do-eval false " \
+             "--predict-with-generate false "
+    if (getenv("FT_TEST_SLOW") == NULL) {
+        skip_test("FT_TEST_SLOW is not set");
+        return;
+    }
+    REQUIRE(run_shell("%s " PROGRAM " train " ENDS_BY_SAVING "--output-dir '%s'",
+                      on_gpu("--gpus 2 --trace '%s'", trace_path().text).text,
+                      scratch_path("sound").text)
+                ->status == 0);
+    const long last =
+        strtol(run_shell("grep -c 'event\":\"collective' '%s'", trace_path().text)->out, NULL, 10) /
+        2;
+    const program_result *run =
+        run_shell("timeout 100 %s " PROGRAM " train " ENDS_BY_SAVING
+                  "--rank-timeout 60 --ddp-timeout 6 --output-dir '%s'",
+                  on_gpu("--gpus 2 --inject stall=1:%ld", last).text, scratch_path("stalled").text);
+    CU_ASSERT_EQUAL(run->status, 1);
+    EXPECT_CONTAINS(run->err, "step 1/1");
+    EXPECT_CONTAINS(run->err, "all 2 ranks have waited 6 s");
+}
+
+/* odd-sizes makes the adapters' products start at odd addresses. */
+static void an_update_allocates_nothing_and_waits_once(void) {
+    static const char *const variations[] = {"--offload on", "--offload on " LORA};
+    for (size_t i = 0; i < FT_COUNT(variations); i++) {
+        const program_result *run =
+            run_shell("%s " PROGRAM " train " SETTINGS
+                      "--model-name-or-path tests/fixtures/odd-sizes --max-steps 3 "
+                      "--overwrite-output-dir --output-dir '%s' %s",
+                      on_gpu("--dry --trace '%s'", trace_path().text).text,
+                      scratch_path("traced").text, variations[i]);
+        REQUIRE(EXPECT(run->status == 0, "%s", run->err));
+        const run_trace trace = read_trace();
+        CU_ASSERT(trace.update_count == 3 && trace.ending.charges == 0);
+        for (int update = 0; update < trace.update_count; update++) {
+            const activity *seen = &trace.updates[update];
+            EXPECT(seen->allocations + seen->charges == 0 && seen->host_waits == 1,
+                   "%s: %d allocations, %d first uses and %d waits", variations[i],
+                   seen->allocations, seen->charges, seen->host_waits);
+        }
+    }
+}
+
+TEST_MAIN(TEST(an_update_allocates_nothing_and_waits_once),
+          TEST(a_link_that_fails_during_a_save_ends_the_job),
+          TEST(without_the_wait_for_a_fetch_the_streams_race),
           TEST(every_spread_trains_as_one_gpu_does_in_bf16),
           TEST(every_spread_trains_as_one_gpu_does_in_fp32),
           TEST(adapters_train_as_on_the_cpu_wherever_their_base_is))
