@@ -37,6 +37,13 @@ ft_status ft_job_find_adapters(ft_job *job, ft_error *error) {
     }
     const bool trains_adapters =
         config->do_train && (config->lora_r > 0 || job->adapter_folder != NULL);
+    if (trains_adapters && (config->added_tokens.count > 0 || config->dataset != FT_DATASET_NONE)) {
+        FT_WARN(job->log,
+                "LoRA leaves the embedding frozen, so the model may not learn to write tokens that "
+                "are added to its vocabulary%s; if they matter, start from a model that was "
+                "trained with them",
+                config->added_tokens.count > 0 ? "" : ", as \" <\" and \" <=\" are for SQL");
+    }
     /* Saved adapters must find their model from any working directory. */
     if (!trains_adapters || !ft_is_directory(name) || realpath(name, job->base_name.text) == NULL) {
         return ft_path_format(&job->base_name, error, "%s", name);

@@ -19,7 +19,7 @@ static const char settings[] =
 
 typedef struct {
     int count, gibibytes, arch;
-    const char *shard;
+    char shard[8];
     bool offload;
 } cards;
 
