@@ -68,9 +68,10 @@ static double loss_of(const char *folder) {
 }
 
 static void eval_and_generate_take_the_merged_model_or_the_adapters(void) {
-    train_into("run", "",
-               LORA "--lora-target-modules k,wi_1,wo --ema-decay 0.5 --added-tokens "
-                    "'[\"SELECT\"]'");
+    const program_result *training =
+        train_into("run", "",
+                   LORA "--lora-target-modules k,wi_1,wo --ema-decay 0.5 --added-tokens "
+                        "'[\"SELECT\"]'");
     EXPECT_CONTAINS(training->err, "LoRA leaves the embedding frozen");
     const double trained = result_number("run", "eval_results.json", "eval_loss");
     static const char *const folders[] = {".", "adapter", "checkpoint-2"};
