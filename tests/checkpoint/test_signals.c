@@ -137,8 +137,8 @@ static ft_path write_many_rows(void) {
     const ft_path path = scratch_path("many.jsonl");
     FILE *file = fopen(path.text, "we");
     REQUIRE(file != NULL);
-    for (int row = 0; row < 1000; row++) {
-        fprintf(file, "{\"source\": \"%0500d\", \"target\": \"%0500d\"}\n", row, row);
+    for (int row = 0; row < 5000; row++) {
+        fprintf(file, "{\"source\": \"%0150d\", \"target\": \"%0150d\"}\n", row, row);
     }
     fclose(file);
     return path;
@@ -162,14 +162,14 @@ static void a_long_update_or_evaluation_is_given_up(void) {
         snprintf(name, sizeof name, "long-%zu", i);
         snprintf(settings, sizeof settings,
                  "%s --max-source-length 512 --max-target-length 512 --train-file '%s' "
-                 "--per-device-train-batch-size 1 --global-batch-size 1000",
+                 "--per-device-train-batch-size 1 --global-batch-size 5000",
                  ranks[i], rows.text);
         expect_prompt_stop(name, settings, "Optimizer ");
         expect_checkpoints(name, "");
 
         snprintf(settings, sizeof settings,
                  "%s " EVALUATED "--eval-steps 1 --validation-file '%s' --predict-with-generate "
-                 "--num-beams 8 --min-length 4000 --generation-max-length 4000",
+                 "--max-eval-samples 500 --min-length 1000 --generation-max-length 1000",
                  ranks[i], rows.text);
         expect_prompt_stop(name, settings, UNDER_WAY);
         expect_checkpoints(name, "checkpoint-1 ");
