@@ -78,6 +78,12 @@ ft_status ft_vocabulary_add_piece(ft_vocabulary *vocabulary, const char *text, s
         return FT_FAIL(error, FT_BAD_INPUT, "piece %d has no usable score; copy the file again",
                        vocabulary->count);
     }
+    char terminated[FT_MAX_TOKEN_BYTES + 1];
+    *(char *)mempcpy(terminated, text, size) = '\0';
+    if (ft_vocabulary_find(vocabulary, terminated) >= 0) {
+        return FT_FAIL(error, FT_BAD_INPUT, "the piece \"%.60s\" comes twice; copy the file again",
+                       terminated);
+    }
     FT_TRY(append(vocabulary, text, size, score, error));
     vocabulary->piece_count = vocabulary->count;
     return FT_OK;

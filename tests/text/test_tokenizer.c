@@ -261,6 +261,9 @@ static void unusable_folders_are_refused(void) {
                  "{\"model\": {\"vocab\": []}, \"normalizer\": {\"type\": \"Replace\", "
                  "\"pattern\": {\"String\": \"``\"}, \"content\": \"'\"}}");
     expect_refusal(scratch_path("other").text, "normalizer Replace is not supported");
+    scratch_file("other/tokenizer.json",
+                 "{\"model\": {\"vocab\": [[\"<unk>\", 0], [\"<unk>\", 0]]}}");
+    expect_refusal(scratch_path("other").text, "the piece \"<unk>\" comes twice");
     scratch_file("pointer/spiece.model", "version https://git-lfs.github.com/spec/v1\n");
     expect_refusal(scratch_path("pointer").text, "git lfs pull");
     scratch_file("gap/added_tokens.json", "{\"{\": 40}");
