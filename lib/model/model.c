@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "model/t5.h"
+#include "model/t5/t5.h"
 
 /* The five of an ft_saved for each sublayer, and ample for the few that exist once. */
 static size_t most_buffers(const ft_layout *layout) {

@@ -11,10 +11,10 @@
 #define FT_MODEL_MODEL_H
 
 #include "dist/group.h"
+#include "model/files/initial_weights.h"
 #include "model/optimizer.h"
-#include "model/origin.h"
-#include "model/positions.h"
 #include "model/segments.h"
+#include "model/t5/positions.h"
 
 typedef struct {
     double loss;             /* summed over tokens */

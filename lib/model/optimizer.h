@@ -3,7 +3,7 @@
 #ifndef FT_MODEL_OPTIMIZER_H
 #define FT_MODEL_OPTIMIZER_H
 
-#include "model/parameters.h"
+#include "model/parameters/parameters.h"
 
 typedef enum { FT_NO_OPTIMIZER, FT_ADAMW, FT_ADAFACTOR } ft_optimizer_kind;
 

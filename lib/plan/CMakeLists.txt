@@ -1,2 +1,2 @@
-ft_add_library(plan advice.c dry_run.c lengths.c plan.c segment_search.c spreads.c)
+ft_add_library(plan advice.c dry_run.c lengths.c plan.c segment_search.c sharding_search.c)
 target_link_libraries(ft_plan PUBLIC ft_model)

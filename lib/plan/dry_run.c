@@ -2,8 +2,8 @@
 
 #include "base/numbers.h"
 #include "device/meter.h"
-#include "model/decoding.h"
-#include "model/transit.h"
+#include "model/generation/decoding.h"
+#include "model/parameters/streaming.h"
 
 #define UNLIMITED_BYTES ((size_t)1 << 62)
 

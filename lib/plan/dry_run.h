@@ -2,8 +2,8 @@
 #ifndef FT_PLAN_DRY_RUN_H
 #define FT_PLAN_DRY_RUN_H
 
+#include "model/generation/search.h"
 #include "model/model.h"
-#include "model/search.h"
 
 /* What is run, whatever the batch. */
 typedef struct {

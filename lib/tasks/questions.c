@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "text/json_array.h"
+#include "text/readers/json_array.h"
 #include "text/utf8.h"
 
 static const char joint[] = " | ";

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "tasks/schema.h"
-#include "text/lines.h"
+#include "text/readers/lines.h"
 #include "text/utf8.h"
 
 static char *trim(char *text) {

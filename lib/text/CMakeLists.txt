@@ -3,11 +3,12 @@ pkg_check_modules(SENTENCEPIECE REQUIRED IMPORTED_TARGET GLOBAL sentencepiece)
 pkg_check_modules(TEXT_CRYPTO REQUIRED IMPORTED_TARGET GLOBAL libcrypto) # for base64
 
 ft_add_library(text
-  buffer.c utf8.c
-  charsmap.c decode.c encode.c lost_characters.c matcher.c segmenter.cc spiece_model.c tokenizer.c
-  vocabulary.c vocabulary_load.c vocabulary_load_added.c vocabulary_save.c
-  columns.c json_array.c json_rows.c lines.c pairs.c records.c rows.c table.c table_layout.c
-  dataset.c examples.c report.c round_trip.c
-  batch.c order.c packing.c)
+  batch.c buffer.c dataset.c examples.c order.c packing.c report.c round_trip.c utf8.c
+  tokenizer/charsmap.c tokenizer/decode.c tokenizer/encode.c tokenizer/lost_characters.c
+  tokenizer/matcher.c tokenizer/segmenter.cc tokenizer/spiece_model.c tokenizer/tokenizer.c
+  tokenizer/vocabulary.c tokenizer/vocabulary_load.c tokenizer/vocabulary_load_added.c
+  tokenizer/vocabulary_save.c
+  readers/columns.c readers/json_array.c readers/json_rows.c readers/lines.c readers/pairs.c
+  readers/records.c readers/rows.c readers/table.c readers/table_layout.c)
 target_link_libraries(ft_text PUBLIC ft_base
   PRIVATE Threads::Threads PkgConfig::SENTENCEPIECE PkgConfig::TEXT_CRYPTO)

@@ -2,7 +2,7 @@
 #ifndef FT_TEXT_BUFFER_H
 #define FT_TEXT_BUFFER_H
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 /* Start from {0}; free `bytes` at the end. After any append, a NUL follows the last byte. */
 typedef struct {

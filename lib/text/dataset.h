@@ -2,7 +2,7 @@
 #ifndef FT_TEXT_DATASET_H
 #define FT_TEXT_DATASET_H
 
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 /* Row r is ids[offsets[r] .. offsets[r + 1]): never empty, and its last id is EOS. */
 typedef struct {

@@ -9,9 +9,9 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
-#include "text/encode.h"
+#include "text/readers/rows.h"
 #include "text/report.h"
-#include "text/rows.h"
+#include "text/tokenizer/encode.h"
 
 enum { CHUNK_BYTES = 256 << 10, CHUNK_ROWS = 4096 };
 enum { MOST_THREADS = 32 }; /* more than one reader can feed */

@@ -5,7 +5,7 @@
 #define FT_TEXT_ROUND_TRIP_H
 
 #include "text/dataset.h"
-#include "text/lost_characters.h"
+#include "text/tokenizer/lost_characters.h"
 
 /* What one thread has found. Start from {0}. */
 typedef struct {

@@ -7,10 +7,10 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "base/units.h"
-#include "model/export.h"
-#include "model/import.h"
-#include "model/state.h"
-#include "train/agreement.h"
+#include "model/files/export.h"
+#include "model/files/import.h"
+#include "model/files/state.h"
+#include "train/setup/agreement.h"
 
 enum { EVALUATION_WINDOW = 1024 }; /* rows dealt at a time */
 

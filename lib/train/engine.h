@@ -4,7 +4,7 @@
 
 #include "device/staging.h"
 #include "text/packing.h"
-#include "train/fitting.h"
+#include "train/setup/fitting.h"
 
 /* Independent streams of randomness, all from the config's seeds. */
 typedef enum { FT_RANDOM_ORDER, FT_RANDOM_WEIGHTS, FT_RANDOM_DROPOUT } ft_random_purpose;

@@ -6,11 +6,11 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "train/checkpoint.h"
-#include "train/describe.h"
-#include "train/evaluation.h"
+#include "train/checkpoint/checkpoint.h"
+#include "train/evaluation/evaluation.h"
 #include "train/learning_rate.h"
-#include "train/progress.h"
+#include "train/reports/progress_line.h"
+#include "train/setup/describe.h"
 
 ft_status ft_loop_prepare(ft_loop *loop, ft_error *error) {
     const ft_job *job = loop->engine->job;

@@ -5,9 +5,9 @@
 
 #include "text/order.h"
 #include "train/engine.h"
-#include "train/history.h"
-#include "train/predictions.h"
-#include "train/selection.h"
+#include "train/evaluation/predictions.h"
+#include "train/evaluation/selection.h"
+#include "train/reports/history.h"
 
 /* What a run has saved. Only rank 0 knows the folders, which are empty for none. */
 typedef struct {

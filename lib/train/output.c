@@ -7,8 +7,8 @@
 
 #include "base/folders.h"
 #include "base/log.h"
-#include "model/export.h"
-#include "model/state.h"
+#include "model/files/export.h"
+#include "model/files/state.h"
 
 #define AVERAGE_FOLDER "ema"
 #define FINISHED_FILE ".finished"

@@ -8,7 +8,7 @@
 
 #include "backend.h"
 #include "base/error.h"
-#include "weights/safetensors.h"
+#include "weights/formats/safetensors.h"
 
 /* Once read, sizes are positive, ids are below vocab_size, and 3 * num_heads * d_kv and 2 * d_ff
  * fit an int. The element count of a matrix needs 64 bits. */

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "weights/safetensors_header.h"
-#include "weights/torch_file.h"
+#include "weights/formats/safetensors_header.h"
+#include "weights/formats/torch_file.h"
 
 const ft_weights_form ft_weights_forms[FT_WEIGHTS_FORM_COUNT] = {
     {FT_WEIGHTS_FILE, false, ft_safetensors_read_header},

@@ -2,7 +2,7 @@
 #ifndef FT_WEIGHTS_SHARD_INDEX_H
 #define FT_WEIGHTS_SHARD_INDEX_H
 
-#include "weights/weights_file.h"
+#include "weights/formats/weights_file.h"
 
 #define FT_WEIGHTS_FILE "model.safetensors"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "weights/config_file.h"
-#include "weights/hub.h"
+#include "weights/hub/hub.h"
 #include "weights/shard_index.h"
 
 struct ft_source {

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "weights/elements.h"
-#include "weights/safetensors_header.h"
+#include "weights/formats/elements.h"
+#include "weights/formats/safetensors_header.h"
 #include "weights/shard_index.h"
 
 typedef struct {

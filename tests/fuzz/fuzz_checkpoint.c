@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "fuzz/fuzz.h"
-#include "train/checkpoint_manifest.h"
-#include "train/checkpoint_progress.h"
-#include "train/resume_changes.h"
+#include "train/checkpoint/manifest.h"
+#include "train/checkpoint/progress_file.h"
+#include "train/checkpoint/resume_changes.h"
 
 #define FIXTURE "tests/checkpoint/version-1-adamw/checkpoint-4"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "fuzz/fuzz.h"
-#include "text/rows.h"
+#include "text/readers/rows.h"
 #include "text/utf8.h"
 
 static const char *const names[] = {"rows.json", "rows.csv", "rows.txt", "rows.source"};

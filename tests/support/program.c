@@ -9,7 +9,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
-#include "weights/safetensors.h"
+#include "weights/formats/safetensors.h"
 
 enum { COMMAND_SIZE = 8192, MAX_TENSORS = 1024 };
 

@@ -5,7 +5,7 @@
 
 #include "base/random.h"
 #include "base/units.h"
-#include "model/import.h"
+#include "model/files/import.h"
 
 enum { MOST_SEQUENCES = 16 };
 

@@ -3,7 +3,7 @@
 
 #include "support/program.h"
 #include "tasks/zoo.h"
-#include "text/lines.h"
+#include "text/readers/lines.h"
 
 #define NAMES "select name from keeper"
 #define OLD NAMES " where age > 40"

@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "support/test.h"
-#include "text/records.h"
-#include "text/rows.h"
+#include "text/readers/records.h"
+#include "text/readers/rows.h"
 
 #define SENTENCE "one two three four five"
 

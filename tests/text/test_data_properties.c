@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "base/random.h"
 #include "support/test.h"
-#include "text/rows.h"
+#include "text/readers/rows.h"
 
 typedef enum { JSON_LINES, JSON_LIST, TRANSLATIONS, CSV, SEMICOLONS, TSV, PAIR, FORMATS } format;
 

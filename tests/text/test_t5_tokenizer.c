@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/units.h"
 #include "text/dataset.h"
-#include "text/lines.h"
+#include "text/readers/lines.h"
 #include "tiny_tokenizers.h"
 
 static const char *const added[] = {" <=", " <", NULL};

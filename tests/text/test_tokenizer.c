@@ -3,7 +3,7 @@
 
 #include "base/random.h"
 #include "base/units.h"
-#include "text/segmenter.h"
+#include "text/tokenizer/segmenter.h"
 #include "tiny_tokenizers.h"
 
 #define ADDED(...) ((const char *const[]){__VA_ARGS__, NULL})

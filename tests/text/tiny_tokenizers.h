@@ -3,7 +3,7 @@
 #define FT_TESTS_TEXT_TINY_TOKENIZERS_H
 
 #include "support/test.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 /* A folder with a tokenizer.json and no spiece.model, whose ids are:
  *     3 _   4 _a   5 _b   6 a   7 b   8 =   9 >   10 0   11 00   12 _ab   13 and 14 sentinels 1, 0

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "support/program.h"
-#include "weights/safetensors.h"
+#include "weights/formats/safetensors.h"
 
 #define BASE "tests/fixtures/gated-untied"
 #define JOB                                                                                        \

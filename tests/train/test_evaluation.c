@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "support/program.h"
-#include "train/selection.h"
+#include "train/evaluation/selection.h"
 
 #define ASK(question, query)                                                                       \
     "{\"db_id\": \"z\", \"question\": \"" question "\", \"query\": \"" query "\"}"

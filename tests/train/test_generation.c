@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "support/program.h"
-#include "train/generation.h"
+#include "train/evaluation/generation.h"
 
 enum { ROWS = 8 };
 

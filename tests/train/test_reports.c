@@ -5,7 +5,7 @@
 
 #include "config/config.h"
 #include "support/program.h"
-#include "train/history.h"
+#include "train/reports/history.h"
 
 #define JOB                                                                                        \
     "--device cpu --model-name-or-path tests/fixtures/relu-tied --train-file " FIXTURE_ROWS        \

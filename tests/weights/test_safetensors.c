@@ -6,7 +6,7 @@
 
 #include "quotes.h"
 #include "support/test.h"
-#include "weights/safetensors.h"
+#include "weights/formats/safetensors.h"
 
 #define TENSOR(name, type, shape, offsets)                                                         \
     "'" name "': {'dtype': '" type "', 'shape': [" shape "], 'data_offsets': [" offsets "]}"

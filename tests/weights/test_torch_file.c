@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "base/units.h"
 #include "support/test.h"
-#include "weights/elements.h"
+#include "weights/formats/elements.h"
 
 #define BYTES(literal) (literal), sizeof(literal) - 1
 

@@ -1,0 +1,165 @@
+#include "model/files/peft.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_RANK = 1 << 16 };
+
+/* ---- Writing ------------------------------------------------------------------------------- */
+
+/* As in "q.weight". */
+static const char *short_name(const ft_tensor *tensor) {
+    const char *dot = memrchr(tensor->name, '.', strlen(tensor->name) - strlen(".weight"));
+    return dot != NULL ? dot + 1 : tensor->name;
+}
+
+/* One short name stands for all of its projections, if all are adapted. */
+static void add_target(const ft_layout *layout, const ft_tensor *tensor, json_object *targets) {
+    bool is_general = true;
+    bool is_first = true;
+    for (const ft_tensor *other = layout->tensors; other < layout->tensors + layout->tensor_count;
+         other++) {
+        if (strcmp(short_name(other), short_name(tensor)) == 0) {
+            is_general = is_general && other->adapter != NULL;
+            is_first = is_first && other >= tensor;
+        }
+    }
+    if (is_first || !is_general) {
+        const char *name = is_general ? short_name(tensor) : tensor->name;
+        json_object_array_add(targets,
+                              json_object_new_string_len(name, (int)(strrchr(name, '.') - name)));
+    }
+}
+
+ft_status ft_write_adapter_config(const ft_layout *layout, const char *folder, ft_error *error) {
+    ft_path path;
+    FT_TRY(ft_path_format(&path, error, "%s/" FT_ADAPTER_CONFIG, folder));
+    json_object *config = json_object_new_object();
+    ft_json_set_string(config, "peft_type", "LORA");
+    ft_json_set_string(config, "task_type", "SEQ_2_SEQ_LM");
+    if (layout->lora.base_name != NULL) {
+        ft_json_set_string(config, "base_model_name_or_path", layout->lora.base_name);
+    }
+    ft_json_set_integer(config, "r", layout->lora.rank);
+    ft_json_set_number(config, "lora_alpha", layout->lora.alpha);
+    ft_json_set_number(config, "lora_dropout", layout->lora.dropout);
+    ft_json_set_string(config, "bias", "none");
+    ft_json_set_boolean(config, "inference_mode", true);
+    json_object *targets = ft_json_child(config, "target_modules", json_object_new_array());
+    for (int i = 0; i < layout->tensor_count && targets != NULL; i++) {
+        if (layout->tensors[i].adapter != NULL) {
+            add_target(layout, &layout->tensors[i], targets);
+        }
+    }
+    const ft_status status =
+        targets != NULL ? ft_json_write(path.text, config, error) : FT_OUT_OF_MEMORY(error);
+    json_object_put(config);
+    return status;
+}
+
+/* ---- Reading ------------------------------------------------------------------------------- */
+
+#define MERGE_IT "merge the adapters with PEFT's merge_and_unload, and name the merged model"
+
+static bool is_set(json_object *config, const char *key) {
+    json_object *value = json_object_object_get(config, key);
+    return json_object_is_type(value, json_type_object)  ? json_object_object_length(value) > 0
+           : json_object_is_type(value, json_type_array) ? json_object_array_length(value) > 0
+                                                         : json_object_get_boolean(value) != 0;
+}
+
+static const char *text_at(json_object *config, const char *key) {
+    json_object *value = json_object_object_get(config, key);
+    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : NULL;
+}
+
+/* NaN if it is there and is no number. */
+static double number_at(json_object *config, const char *key, double otherwise) {
+    json_object *value = json_object_object_get(config, key);
+    const bool is_number =
+        json_object_is_type(value, json_type_int) || json_object_is_type(value, json_type_double);
+    return is_number ? json_object_get_double(value) : value == NULL ? otherwise : NAN;
+}
+
+static ft_status read_settings(json_object *config, ft_lora *lora, ft_error *error) {
+    static const char *const variants[] = {
+        "use_dora",  "use_qalora",        "rank_pattern", "alpha_pattern",
+        "lora_bias", "layer_replication", "arrow_config", "alora_invocation_tokens"};
+    const char *type = text_at(config, "peft_type");
+    if (type == NULL || strcmp(type, "LORA") != 0) {
+        return FT_FAIL(error, FT_BAD_INPUT, "peft_type is not LORA; " MERGE_IT);
+    }
+    for (size_t i = 0; i < FT_COUNT(variants); i++) {
+        if (is_set(config, variants[i])) {
+            return FT_FAIL(error, FT_BAD_INPUT, "%s is not supported; " MERGE_IT, variants[i]);
+        }
+    }
+    const double rank = number_at(config, "r", 8);
+    const double alpha = number_at(config, "lora_alpha", 8);
+    const double dropout = number_at(config, "lora_dropout", 0);
+    if (!(rank >= 1 && rank <= MOST_RANK && rank == floor(rank) && isfinite(alpha) &&
+          dropout >= 0 && dropout < 1)) {
+        return FT_FAIL(error, FT_BAD_INPUT, "r, lora_alpha or lora_dropout is not valid");
+    }
+    /* Rank-stabilised adapters divide alpha by the rank's root. */
+    *lora = (ft_lora){(int)rank, is_set(config, "use_rslora") ? alpha * sqrt(rank) : alpha, dropout,
+                      text_at(config, "base_model_name_or_path")};
+    return FT_OK;
+}
+
+/* The tensors say exactly which modules are adapted; the config may say it with a pattern. */
+static ft_status list_targets(ft_stored_adapters *adapters, const ft_weights *weights,
+                              ft_error *error) {
+    size_t count = 0;
+    const ft_stored_tensor *tensors = ft_weights_list(weights, &count);
+    adapters->targets = calloc(count + 1, sizeof *adapters->targets);
+    if (adapters->targets == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    const size_t prefix = strlen(FT_ADAPTER_PREFIX);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = tensors[i].name;
+        const char *end =
+            strncmp(name, FT_ADAPTER_PREFIX, prefix) == 0 ? strstr(name + prefix, ".lora_") : NULL;
+        if (end == NULL ||
+            (strcmp(end, ".lora_A.weight") != 0 && strcmp(end, ".lora_B.weight") != 0)) {
+            return FT_FAIL(error, FT_BAD_INPUT,
+                           "%.120s is not part of a projection's adapter; " MERGE_IT, name);
+        }
+        char *target = strndup(name + prefix, (size_t)(end - name) - prefix);
+        if (target == NULL) {
+            return FT_OUT_OF_MEMORY(error);
+        }
+        adapters->targets[adapters->target_count++] = target;
+    }
+    return count > 0 ? FT_OK : FT_FAIL(error, FT_BAD_INPUT, FT_ADAPTER_WEIGHTS " holds no tensors");
+}
+
+ft_status ft_stored_adapters_open(ft_stored_adapters *adapters, const char *folder,
+                                  ft_error *error) {
+    *adapters = (ft_stored_adapters){0};
+    ft_path path;
+    FT_TRY(ft_path_format(&path, error, "%s/" FT_ADAPTER_CONFIG, folder));
+    FT_TRY(ft_json_read_object(path.text, &adapters->config, error));
+    ft_weights *weights = NULL;
+    FT_TRY(ft_weights_open_file(folder, FT_ADAPTER_WEIGHTS, &weights, error));
+    ft_status status = read_settings(adapters->config, &adapters->lora, error);
+    if (status == FT_OK) {
+        status = list_targets(adapters, weights, error);
+    }
+    ft_weights_close(weights);
+    if (status != FT_OK) {
+        ft_error_prefix(error, "the adapters in %s", folder);
+    }
+    return status;
+}
+
+void ft_stored_adapters_close(ft_stored_adapters *adapters) {
+    for (size_t i = 0; i < adapters->target_count; i++) {
+        free(adapters->targets[i]);
+    }
+    free((void *)adapters->targets);
+    json_object_put(adapters->config);
+    *adapters = (ft_stored_adapters){0};
+}

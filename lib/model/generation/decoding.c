@@ -1,0 +1,166 @@
+#include "model/generation/decoding.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+#include "model/t5/loss.h"
+#include "model/t5/stack.h"
+#include "model/t5/sublayers.h"
+
+static ft_step step_of(const ft_traits *traits, int32_t rows, int32_t length) {
+    return (ft_step){rows, traits->round_rows(rows), length};
+}
+
+static ft_step largest_step(const ft_search_settings *settings, int32_t examples,
+                            const ft_traits *traits) {
+    return step_of(traits, examples * settings->num_beams, settings->max_length - 1);
+}
+
+static size_t words_bytes(const ft_search_settings *settings, const ft_step *step) {
+    return ft_lay_out_step(settings, step).end * sizeof(int32_t);
+}
+
+static size_t results_bytes(int32_t rows, int32_t candidates) {
+    return (size_t)rows * (size_t)candidates * (sizeof(int32_t) + sizeof(float));
+}
+
+size_t ft_decoding_staging_bytes(const ft_search_settings *settings, int32_t examples,
+                                 const ft_architecture *architecture, const ft_traits *traits) {
+    const ft_step step = largest_step(settings, examples, traits);
+    return ft_max_size(words_bytes(settings, &step),
+                       results_bytes(step.rows, ft_candidates_per_row(settings, architecture)));
+}
+
+/* ---- The caches ---------------------------------------------------------------------------- */
+
+static ft_matrix project_memory(const ft_pass *pass, const ft_layer *layer, ft_matrix memory) {
+    const ft_visit visit = ft_begin_visit(pass, FT_TARGET, layer, FT_NEEDS_WEIGHTS);
+    const ft_matrix keys_values = ft_keep_projection(&visit, FT_MEMORY_MATRIX, memory);
+    ft_end_visit(&visit);
+    return keys_values;
+}
+
+static void take_caches(const ft_pass *pass, ft_matrix memory, int64_t places) {
+    const ft_layout *layout = pass->model->layout;
+    const int64_t inner = (int64_t)pass->architecture->num_heads * pass->architecture->d_kv;
+    for (int i = layout->stacks[FT_TARGET].first; i < layout->stacks[FT_TARGET].end; i++) {
+        if (layout->chain[i].kind == FT_SELF_ATTENTION) {
+            pass->model->caches[i] = ft_keep(pass, pass->type, places, 2 * inner);
+        } else if (layout->chain[i].kind == FT_CROSS_ATTENTION) {
+            pass->model->caches[i] = project_memory(pass, layout->chain[i].layer, memory);
+        }
+    }
+}
+
+void ft_decoding_begin(ft_decoding *decoding, ft_model *model, const ft_batch *sources,
+                       const ft_search_settings *settings) {
+    const int32_t examples = sources->size.sequences;
+    const ft_step largest = largest_step(settings, examples, &model->arena.runtime->info.traits);
+    ft_batch both_sides = *sources;
+    both_sides.rows[FT_TARGET] = largest.padded_rows;
+    *decoding = (ft_decoding){model, *settings, .scratch = ft_take_scratch(model, &both_sides)};
+
+    ft_begin_pass(&model->parameters, FT_ENCODING_PASS, NULL);
+    ft_pass pass = ft_pass_of(model, sources, NULL);
+    pass.inputs = ft_send_batch(model, sources);
+    ft_stack encoder = ft_stack_of(&pass, FT_SOURCE);
+    ft_runtime_begin_phase(pass.runtime, "encode");
+    take_caches(&pass, ft_stack_forward(&encoder), ft_search_places(settings, examples));
+    ft_runtime_end_phase(pass.runtime);
+
+    decoding->first_kept = encoder.bias.data;
+    decoding->words = ft_arena_take(pass.arena, FT_WORKSPACE, words_bytes(settings, &largest));
+    decoding->results = ft_arena_take(
+        pass.arena, FT_WORKSPACE,
+        results_bytes(largest.rows, ft_candidates_per_row(settings, pass.architecture)));
+}
+
+void ft_decoding_end(ft_decoding *decoding) {
+    ft_arena_release(&decoding->model->arena, decoding->first_kept);
+    ft_arena_release(&decoding->model->arena, decoding->scratch);
+}
+
+/* ---- A step -------------------------------------------------------------------------------- */
+
+void ft_attend_to_cache(const ft_stack *stack, int index, ft_saved *saved) {
+    const ft_pass *pass = stack->pass;
+    const ft_decoding *decoding = stack->decoding;
+    const ft_step_layout at = ft_lay_out_step(&decoding->settings, &decoding->step);
+    const ft_matrix cache = pass->model->caches[index];
+    const int64_t inner = cache.columns / 2;
+    saved->context = ft_keep(pass, pass->type, stack->rows, inner);
+    ft_cached_attention attention = {
+        .heads = pass->architecture->num_heads,
+        .head_size = pass->architecture->d_kv,
+        .queries = decoding->step.rows,
+        .query = ft_matrix_columns(saved->projected, 0, inner),
+        .cache = cache,
+        .starts = decoding->words + at.source_starts,
+        .counts = decoding->words + at.source_counts,
+        .context = saved->context,
+    };
+    if (pass->model->layout->chain[index].kind == FT_SELF_ATTENTION) {
+        attention.starts = decoding->words + at.path_starts;
+        attention.counts = decoding->words + at.path_counts;
+        attention.places = decoding->words + at.paths;
+        attention.newest = ft_matrix_columns(saved->projected, inner, 2 * inner);
+        attention.bias = stack->bias.data;
+        attention.reach = pass->model->positions[FT_TARGET].reach;
+    }
+    FT_CALL(pass->runtime, cached_attention, &attention);
+}
+
+void ft_decoding_step(ft_decoding *decoding, int32_t rows, int32_t length, const int32_t *words) {
+    const ft_runtime *runtime = decoding->model->arena.runtime;
+    decoding->step = step_of(&runtime->info.traits, rows, length);
+    const ft_step_layout at = ft_lay_out_step(&decoding->settings, &decoding->step);
+    ft_runtime_begin_phase(runtime, "decode");
+    FT_CALL(runtime, copy, FT_STREAM_COMPUTE, FT_HOST_TO_DEVICE, decoding->words, words,
+            at.end * sizeof *words);
+
+    const ft_batch batch = {.rows[FT_TARGET] = decoding->step.padded_rows};
+    ft_begin_pass(&decoding->model->parameters, FT_DECODING_PASS, NULL);
+    ft_pass pass = ft_pass_of(decoding->model, &batch, NULL);
+    pass.inputs.sides[FT_TARGET].lookup.ids = decoding->words + at.ids;
+    ft_stack decoder = ft_stack_of(&pass, FT_TARGET);
+    decoder.decoding = decoding;
+    const ft_matrix logits = ft_logits(&pass, ft_stack_forward(&decoder));
+
+    const int32_t count = ft_candidates_per_row(&decoding->settings, pass.architecture);
+    FT_CALL(runtime, top_tokens,
+            &(ft_top_tokens){
+                .logits = ft_matrix_rows(logits, 0, rows),
+                .count = count,
+                .banned = decoding->words + at.banned,
+                .ban_starts = decoding->words + at.ban_starts,
+                .ids = decoding->results,
+                .log_probabilities = (float *)(decoding->results + (int64_t)rows * count),
+            });
+    ft_release(&pass, logits);
+    ft_release(&pass, decoder.bias); /* the first thing kept */
+    ft_runtime_end_phase(runtime);
+}
+
+ft_status ft_decoding_advance(ft_decoding *decoding, ft_search *search, ft_staging *staging,
+                              ft_error *error) {
+    const ft_step step =
+        step_of(&staging->runtime->info.traits, search->live.count, search->length);
+    void *block = NULL;
+    FT_TRY(ft_staging_take(staging, words_bytes(&search->settings, &step), &block, error));
+    ft_search_pack_step(search, &step, block);
+    ft_decoding_step(decoding, step.rows, step.length, block);
+    FT_TRY(ft_staging_download(staging, decoding->results,
+                               results_bytes(step.rows, search->candidates), &block, error));
+
+    const int64_t count = (int64_t)step.rows * search->candidates;
+    const float *log_probabilities = (const float *)block + count;
+    for (int64_t i = 0; i < count; i++) {
+        if (isnan(log_probabilities[i])) {
+            return FT_FAIL(error, FT_FAILED,
+                           "the model's scores for the next token are not finite, so it cannot "
+                           "generate; check its weights");
+        }
+    }
+    ft_search_advance(search, block, log_probabilities);
+    return FT_OK;
+}

@@ -1,0 +1,295 @@
+#include "model/generation/search.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+enum { FILLER = -1 };
+
+typedef struct ft_beam {
+    int32_t example;
+    float score;  /* the sum of its tokens' log-probabilities */
+    int32_t used; /* of its candidates, within a step */
+} beam;
+
+/* The search for one example's output. */
+typedef struct ft_quest {
+    int32_t source_start, source_length;
+    int32_t finished; /* hypotheses held, whose scores are kept from the best down */
+    int32_t output_length;
+} quest;
+
+/* A live beam and one more token. */
+typedef struct {
+    int32_t row, id;
+    float score;
+} candidate;
+
+/* ---- Memory -------------------------------------------------------------------------------- */
+
+ft_status ft_search_create(ft_search *search, const ft_search_settings *settings,
+                           const ft_architecture *architecture, int32_t most_examples,
+                           ft_error *error) {
+    const size_t examples = (size_t)most_examples;
+    const size_t rows = examples * (size_t)settings->num_beams;
+    const size_t length = (size_t)settings->max_length;
+    *search = (ft_search){
+        .settings = *settings,
+        .start_id = architecture->decoder_start_id,
+        .eos_id = architecture->eos_id,
+        .candidates = ft_candidates_per_row(settings, architecture),
+        .live = {0, calloc(rows, sizeof(beam)), calloc(rows * length, sizeof(int32_t))},
+        .next = {0, calloc(rows, sizeof(beam)), calloc(rows * length, sizeof(int32_t))},
+        .tokens = calloc(rows * length, sizeof(int32_t)),
+        .quests = calloc(examples, sizeof(quest)),
+        .finished_scores = calloc(rows, sizeof(float)),
+        .outputs = calloc(examples * length, sizeof(int32_t)),
+    };
+    if (search->live.rows == NULL || search->live.paths == NULL || search->next.rows == NULL ||
+        search->next.paths == NULL || search->tokens == NULL || search->quests == NULL ||
+        search->finished_scores == NULL || search->outputs == NULL) {
+        ft_search_destroy(search);
+        return FT_OUT_OF_MEMORY(error);
+    }
+    return FT_OK;
+}
+
+void ft_search_destroy(ft_search *search) {
+    free(search->live.rows);
+    free(search->live.paths);
+    free(search->next.rows);
+    free(search->next.paths);
+    free(search->tokens);
+    free(search->quests);
+    free(search->finished_scores);
+    free(search->outputs);
+    *search = (ft_search){0};
+}
+
+size_t ft_search_host_bytes(const ft_search_settings *settings, int32_t most_examples) {
+    const size_t row_bytes = 4 * (size_t)settings->max_length * sizeof(int32_t) + 2 * sizeof(beam) +
+                             sizeof(quest) + sizeof(float);
+    return (size_t)most_examples * (size_t)settings->num_beams * row_bytes;
+}
+
+/* ---- What the device gets ------------------------------------------------------------------ */
+
+ft_step_layout ft_lay_out_step(const ft_search_settings *settings, const ft_step *step) {
+    const size_t rows = (size_t)step->rows;
+    const size_t tokens = rows * (size_t)step->length;
+    ft_step_layout layout = {.ids = 0, .source_starts = (size_t)step->padded_rows};
+    layout.source_counts = layout.source_starts + rows;
+    layout.path_starts = layout.source_counts + rows;
+    layout.path_counts = layout.path_starts + rows;
+    layout.paths = layout.path_counts + rows;
+    layout.ban_starts = layout.paths + tokens;
+    layout.banned = layout.ban_starts + rows + 1;
+    layout.end = layout.banned + rows + (settings->no_repeat_ngram_size > 0 ? tokens : 0);
+    return layout;
+}
+
+/* One beam may have to supply all the next ones, after its EOS. Greedy search ends at EOS. */
+int32_t ft_candidates_per_row(const ft_search_settings *settings,
+                              const ft_architecture *architecture) {
+    return (int32_t)ft_min(settings->num_beams + (settings->num_beams > 1),
+                           architecture->vocab_size);
+}
+
+static const int32_t *path_of(const ft_search *search, int32_t row) {
+    return search->live.paths + (size_t)row * (size_t)search->length;
+}
+
+static bool same_tokens(const ft_search *search, const int32_t *a, const int32_t *b,
+                        int32_t count) {
+    for (int32_t i = 0; i < count; i++) {
+        if (search->tokens[a[i]] != search->tokens[b[i]]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Returns how many tokens may not follow the path. */
+static int32_t list_bans(const ft_search *search, const int32_t *path, int32_t *banned) {
+    int32_t count = 0;
+    if (search->length < search->settings.min_length) {
+        banned[count++] = search->eos_id;
+    }
+    const int32_t lead = search->settings.no_repeat_ngram_size - 1;
+    for (int32_t first = 0; lead >= 0 && first + lead < search->length; first++) {
+        if (same_tokens(search, path + first, path + search->length - lead, lead)) {
+            banned[count++] = search->tokens[path[first + lead]];
+        }
+    }
+    return count;
+}
+
+void ft_search_pack_step(const ft_search *search, const ft_step *step, int32_t *words) {
+    const ft_step_layout layout = ft_lay_out_step(&search->settings, step);
+    for (size_t i = 0; i < layout.end; i++) {
+        words[i] = FILLER;
+    }
+    memcpy(words + layout.paths, search->live.paths,
+           (layout.ban_starts - layout.paths) * sizeof *words);
+    int32_t *ban_starts = words + layout.ban_starts;
+    ban_starts[0] = 0;
+    for (int32_t row = 0; row < step->rows; row++) {
+        const quest *own = &search->quests[search->live.rows[row].example];
+        const int32_t *path = path_of(search, row);
+        words[layout.ids + row] = search->tokens[path[step->length - 1]];
+        words[layout.source_starts + row] = own->source_start;
+        words[layout.source_counts + row] = own->source_length;
+        words[layout.path_starts + row] = row * step->length;
+        words[layout.path_counts + row] = step->length;
+        ban_starts[row + 1] =
+            ban_starts[row] + list_bans(search, path, words + layout.banned + ban_starts[row]);
+    }
+}
+
+/* ---- Searching ----------------------------------------------------------------------------- */
+
+void ft_search_start(ft_search *search, const ft_packing *sources) {
+    search->length = 1;
+    search->places = search->live.count = sources->sequences;
+    for (int32_t i = 0; i < sources->sequences; i++) {
+        search->quests[i] = (quest){.source_start = sources->offsets[i],
+                                    .source_length = sources->offsets[i + 1] - sources->offsets[i]};
+        search->live.rows[i] = (beam){.example = i};
+        search->live.paths[i] = i;
+        search->tokens[i] = search->start_id;
+    }
+}
+
+static float *finished_scores(const ft_search *search, int32_t example) {
+    return search->finished_scores + (size_t)example * (size_t)search->settings.num_beams;
+}
+
+static int32_t *output_of(const ft_search *search, int32_t example) {
+    return search->outputs + (size_t)example * (size_t)search->settings.max_length;
+}
+
+/* In fp32, as in transformers. `length` is without the start token. */
+static float penalized(const ft_search *search, float score, int32_t length) {
+    return score / (float)pow(length, search->settings.length_penalty);
+}
+
+/* Keeps the scores of the best num_beams hypotheses, and the tokens of the very best. */
+static void finish(ft_search *search, int32_t example, const candidate *chosen) {
+    quest *own = &search->quests[example];
+    float *scores = finished_scores(search, example);
+    const float score = penalized(search, chosen->score, search->length);
+    if (own->finished < search->settings.num_beams) {
+        own->finished++;
+    } else if (score <= scores[own->finished - 1]) {
+        return;
+    }
+    int32_t rank = own->finished - 1;
+    for (; rank > 0 && score > scores[rank - 1]; rank--) {
+        scores[rank] = scores[rank - 1];
+    }
+    scores[rank] = score;
+    if (rank == 0) {
+        const int32_t *path = path_of(search, chosen->row);
+        int32_t *output = output_of(search, example);
+        for (int32_t i = 1; i < search->length; i++) {
+            output[i - 1] = search->tokens[path[i]];
+        }
+        output[search->length - 1] = chosen->id;
+        own->output_length = search->length;
+    }
+}
+
+static void extend(ft_search *search, int32_t example, const candidate *chosen) {
+    const size_t length = (size_t)search->length;
+    const int32_t row = search->next.count++;
+    int32_t *path = search->next.paths + (size_t)row * (length + 1);
+    memcpy(path, path_of(search, chosen->row), length * sizeof *path);
+    path[length] = search->places;
+    search->tokens[search->places++] = chosen->id;
+    search->next.rows[row] = (beam){.example = example, .score = chosen->score};
+}
+
+/* Whether to give up on live beams, the best of which has that score. */
+static bool is_settled(const ft_search *search, int32_t example, float best_live) {
+    const ft_search_settings *settings = &search->settings;
+    if (search->quests[example].finished < settings->num_beams) {
+        return false;
+    }
+    const bool hopes_for_length =
+        settings->early_stopping == FT_STOP_NEVER && settings->length_penalty > 0;
+    const float best_possible =
+        penalized(search, best_live, hopes_for_length ? settings->max_length - 1 : search->length);
+    return settings->early_stopping == FT_STOP_EARLY ||
+           best_possible <= finished_scores(search, example)[settings->num_beams - 1];
+}
+
+/* One example's live beams, and the step's results. */
+typedef struct {
+    int32_t first, end; /* rows */
+    const int32_t *ids;
+    const float *log_probabilities;
+} contest;
+
+/* The best candidate not yet taken. Each row's are in order, so this is a merge. */
+static bool take_candidate(ft_search *search, const contest *among, candidate *best) {
+    *best = (candidate){.row = -1};
+    for (int32_t row = among->first; row < among->end; row++) {
+        const beam *parent = &search->live.rows[row];
+        if (parent->used < search->candidates) {
+            const size_t at = (size_t)row * (size_t)search->candidates + (size_t)parent->used;
+            const float score = parent->score + among->log_probabilities[at];
+            if (best->row < 0 || score > best->score) {
+                *best = (candidate){row, among->ids[at], score};
+            }
+        }
+    }
+    if (best->row >= 0) {
+        search->live.rows[best->row].used++;
+    }
+    return best->row >= 0;
+}
+
+/* Of the best num_beams candidates, those that end become hypotheses. The best num_beams that do
+ * not end live on. */
+static void advance_example(ft_search *search, int32_t example, const contest *among) {
+    const int32_t beams = search->settings.num_beams;
+    const int32_t first_next = search->next.count;
+    const bool is_last_step = search->length + 1 == search->settings.max_length;
+    candidate chosen;
+    for (int32_t rank = 0;
+         search->next.count - first_next < beams && take_candidate(search, among, &chosen);
+         rank++) {
+        if (chosen.id != search->eos_id && !is_last_step) {
+            extend(search, example, &chosen);
+        } else if (rank < beams) {
+            finish(search, example, &chosen);
+        }
+    }
+    if (search->next.count > first_next &&
+        is_settled(search, example, search->next.rows[first_next].score)) {
+        search->next.count = first_next;
+    }
+}
+
+void ft_search_advance(ft_search *search, const int32_t *ids, const float *log_probabilities) {
+    const ft_beams live = search->live;
+    search->next.count = 0;
+    for (contest among = {0, 0, ids, log_probabilities}; among.first < live.count;
+         among.first = among.end) {
+        const int32_t example = live.rows[among.first].example;
+        while (among.end < live.count && live.rows[among.end].example == example) {
+            among.end++;
+        }
+        advance_example(search, example, &among);
+    }
+    search->live = search->next;
+    search->next = live;
+    search->length++;
+}
+
+const int32_t *ft_search_output(const ft_search *search, int32_t example, int32_t *length) {
+    *length = search->quests[example].output_length;
+    return output_of(search, example);
+}

@@ -1,0 +1,96 @@
+/* The seam between the layers and their parameters. A layer is borrowed for as long as it is worked
+ * on; the work never knows where its weights and gradients live in between, or in which type.
+ *
+ * One layer is borrowed at a time. That may take workspace, which giving it back releases. */
+#ifndef FT_MODEL_PARAMETERS_H
+#define FT_MODEL_PARAMETERS_H
+
+#include "model/parameters/layer_order.h"
+#include "model/parameters/store.h"
+#include "model/parameters/transfers.h"
+
+typedef enum {
+    FT_FP32,
+    FT_BF16_STANDING, /* a bf16 copy of all weights, which the optimizer keeps fresh */
+    FT_BF16_PER_USE,  /* each layer is converted when it is borrowed: slower, 2 bytes a weight less
+                       */
+} ft_precision;
+
+static inline ft_dtype ft_working_type(ft_precision precision) {
+    return precision == FT_FP32 ? FT_F32 : FT_BF16;
+}
+
+typedef struct {
+    ft_precision precision;
+    ft_spread spread;
+    bool frozen;         /* there are no gradients, and a standing copy is the only one */
+    size_t bucket_bytes; /* finished gradients that stay on every rank leave in such amounts */
+} ft_parameter_options;
+
+/* Room for two layers in transit: one at each end of a block. */
+typedef struct {
+    char *block;
+    size_t bytes;
+} ft_berths;
+
+typedef struct {
+    const ft_layout *layout;
+    ft_arena *arena;
+    ft_courier *courier;
+    ft_parameter_options options;
+    int *owners; /* by layer; NULL unless sharded */
+    ft_store masters, standing, gradients;
+
+    /* During an update */
+    int *contributions;   /* by layer: made so far; if gradients stay, only in the last pass */
+    bool sends_buckets;   /* set for the last pass */
+    int complete_layers;  /* always a prefix of the layout */
+    int64_t bucket_begin; /* elements before this have left in a bucket */
+
+    /* For whatever travels */
+    ft_route route; /* no stops unless the pass moves something */
+    int next_stop;
+    ft_berths weight_berths, gradient_berths;
+    struct {
+        int layer; /* -1: none yet */
+        ft_image image;
+        int count; /* so far, which tells the berth */
+    } fetched;
+} ft_parameters;
+
+/* The weights start as zeros. Destroy the parameters whatever the outcome. */
+ft_status ft_parameters_create(ft_parameters *parameters, const ft_layout *layout, ft_arena *arena,
+                               ft_courier *courier, const ft_parameter_options *options,
+                               ft_error *error);
+void ft_parameters_destroy(ft_parameters *parameters);
+
+/* The weights that passes read. */
+static inline const ft_store *ft_working_store(const ft_parameters *parameters) {
+    return ft_store_exists(&parameters->standing) ? &parameters->standing : &parameters->masters;
+}
+
+/* Before each pass. */
+void ft_begin_pass(ft_parameters *parameters, ft_pass_kind kind, const ft_segments *segments);
+
+typedef struct {
+    const ft_layer *layer;
+    ft_image weights;   /* with the matrices in the working type */
+    ft_image gradients; /* to add to; none if frozen */
+    void *workspace;
+} ft_loan;
+
+ft_loan ft_borrow(ft_parameters *parameters, const ft_layer *layer, ft_needs needs);
+void ft_give_back(ft_parameters *parameters, const ft_loan *loan);
+
+/* Gradients exist only during an update, and start at zero. It may end unfinished. */
+void ft_gradients_begin(ft_parameters *parameters);
+void ft_gradients_end(ft_parameters *parameters);
+
+/* After the last pass: makes the gradients that this rank holds the sums over all ranks, and adds
+ * up their squares. Needs scratch. */
+void ft_finish_gradients(ft_parameters *parameters, double *squares);
+
+/* Between passes: a layer's gradients on the device, until the next call. This rank holds them. */
+ft_image ft_gradients_on_device(ft_parameters *parameters, const ft_layer *layer);
+
+#endif

@@ -1,0 +1,98 @@
+#include "model/parameters/store.h"
+
+#include <stdlib.h>
+
+#include "base/numbers.h"
+
+enum { FACTOR_ALIGNMENT = 16 }; /* elements */
+
+static bool is_factored(ft_form form) {
+    return form == FT_FP32_PER_ROW || form == FT_FP32_PER_COLUMN;
+}
+
+int64_t ft_form_elements(const ft_tensor *tensor, ft_form form) {
+    return !is_factored(form)        ? ft_tensor_elements(tensor)
+           : form == FT_FP32_PER_ROW ? tensor->rows
+                                     : tensor->columns;
+}
+
+ft_dtype ft_form_type(const ft_tensor *tensor, ft_form form) {
+    return form == FT_BF16_OPERANDS && tensor->is_operand ? FT_BF16 : FT_F32;
+}
+
+/* Of a layer's image, up to a tensor with this index and offset. */
+static size_t bytes_before(const ft_layout *layout, const ft_layer *layer, ft_form form, int index,
+                           int64_t offset) {
+    if (is_factored(form)) {
+        int64_t elements = 0;
+        for (int i = layer->first_tensor; i < index; i++) {
+            elements += ft_round_up(ft_form_elements(&layout->tensors[i], form), FACTOR_ALIGNMENT);
+        }
+        return (size_t)elements * sizeof(float);
+    }
+    const int64_t narrow = form == FT_BF16_OPERANDS ? ft_max(0, offset - layer->operands) : 0;
+    return (size_t)(offset - layer->begin - narrow) * sizeof(float) +
+           (size_t)narrow * ft_dtype_bytes(FT_BF16);
+}
+
+size_t ft_layer_bytes(const ft_layout *layout, const ft_layer *layer, ft_form form) {
+    return bytes_before(layout, layer, form, layer->end_tensor, layer->end);
+}
+
+size_t ft_largest_layer_bytes(const ft_layout *layout, ft_form form) {
+    size_t largest = 0;
+    for (int i = 0; i < layout->layer_count; i++) {
+        largest = ft_max_size(largest, ft_layer_bytes(layout, &layout->layers[i], form));
+    }
+    return largest;
+}
+
+void *ft_tensor_in(ft_image image, const ft_layout *layout, const ft_tensor *tensor) {
+    if (image.data == NULL || ft_form_elements(tensor, image.form) == 0) {
+        return NULL;
+    }
+    return image.data + bytes_before(layout, &layout->layers[tensor->layer], image.form,
+                                     (int)(tensor - layout->tensors), tensor->offset);
+}
+
+ft_matrix ft_matrix_in(ft_image image, const ft_layout *layout, const ft_tensor *tensor) {
+    return (ft_matrix){ft_tensor_in(image, layout, tensor), ft_form_type(tensor, image.form),
+                       ft_max(tensor->rows, 1), tensor->columns, tensor->columns};
+}
+
+ft_status ft_store_create(ft_store *store, const ft_layout *layout, ft_arena *arena, ft_form form,
+                          ft_home home, ft_error *error) {
+    const size_t layers = (size_t)layout->layer_count;
+    *store = (ft_store){layout, arena, form, home, .offsets = calloc(2 * layers, sizeof(size_t))};
+    if (store->offsets == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    size_t *shares = store->offsets + layers; /* by owner; there are no more owners than layers */
+    for (size_t i = 0; i < layers; i++) {
+        size_t *share = &shares[home.owners != NULL ? home.owners[i] : 0];
+        store->offsets[i] = *share;
+        *share += ft_layer_bytes(layout, &layout->layers[i], form);
+        store->bytes = ft_max_size(store->bytes, *share);
+    }
+    void *block = NULL;
+    if (home.on_host) {
+        FT_TRY(ft_arena_pin(arena, store->bytes, &block, error));
+    }
+    store->block = block;
+    return FT_OK;
+}
+
+void ft_store_destroy(ft_store *store) {
+    if (store->home.on_host && store->block != NULL) {
+        FT_CALL(store->arena->runtime, release_pinned, store->block);
+    }
+    free(store->offsets);
+    *store = (ft_store){0};
+}
+
+void ft_store_take(ft_store *store, ft_use use) {
+    if (ft_store_exists(store) && !store->home.on_host) {
+        store->block = ft_arena_take(store->arena, use, store->bytes);
+        FT_CALL(store->arena->runtime, fill, store->block, 0, store->bytes);
+    }
+}

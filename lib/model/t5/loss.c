@@ -1,0 +1,82 @@
+#include "model/t5/loss.h"
+
+#include <math.h>
+
+#include "base/numbers.h"
+#include "model/t5/borrowed_layer.h"
+#include "model/t5/linear.h"
+
+enum {
+    MIN_CHUNK_ROWS = 64,
+    ROW_ALIGNMENT = 8, /* elements: 16 bytes in bf16, whatever the size of the vocabulary */
+};
+
+/* A power of two, so that whole chunks have a row count that every backend likes. */
+static int64_t chunk_rows(const ft_pass *pass, int64_t rows) {
+    const size_t row_bytes = (size_t)pass->architecture->vocab_size * sizeof(float);
+    int64_t chunk = MIN_CHUNK_ROWS;
+    while (2 * (size_t)chunk * row_bytes <= pass->runtime->info.traits.logits_bytes) {
+        chunk *= 2;
+    }
+    return ft_min(chunk, rows);
+}
+
+static ft_matrix temporary_logits(const ft_pass *pass, ft_dtype type, int64_t rows) {
+    const int64_t vocabulary = pass->architecture->vocab_size;
+    const int64_t stride = ft_round_up(vocabulary, ROW_ALIGNMENT);
+    return ft_matrix_columns(ft_temporary(pass, type, rows, stride), 0, vocabulary);
+}
+
+static float output_scale(const ft_pass *pass) {
+    return pass->architecture->scale_output ? 1 / sqrtf((float)pass->architecture->d_model) : 1;
+}
+
+ft_matrix ft_logits(const ft_pass *pass, ft_matrix hidden) {
+    const ft_matrix logits = temporary_logits(pass, FT_F32, hidden.rows);
+    const ft_visit visit =
+        ft_begin_visit(pass, FT_TARGET, pass->model->layout->head, FT_NEEDS_WEIGHTS);
+    ft_linear(pass, hidden, visit.weights.matrices[FT_INPUT_MATRIX], output_scale(pass), false,
+              logits);
+    ft_end_visit(&visit);
+    return logits;
+}
+
+void ft_loss(const ft_pass *pass, ft_matrix hidden, float label_smoothing,
+             ft_matrix hidden_gradient) {
+    const bool training = pass->training != NULL;
+    const float scale = output_scale(pass);
+    const ft_visit visit = ft_begin_visit(pass, FT_TARGET, pass->model->layout->head,
+                                          training ? FT_NEEDS_BOTH : FT_NEEDS_WEIGHTS);
+    const ft_matrix head = visit.weights.matrices[FT_INPUT_MATRIX];
+    const ft_matrix head_gradient = visit.gradients.matrices[FT_INPUT_MATRIX];
+
+    const int64_t chunk = chunk_rows(pass, hidden.rows);
+    const ft_matrix logits = temporary_logits(pass, FT_F32, chunk);
+    const ft_matrix logits_gradient =
+        training && pass->type != FT_F32 ? temporary_logits(pass, pass->type, chunk) : logits;
+
+    for (int64_t first = 0; first < hidden.rows; first += chunk) {
+        const int64_t rows = ft_min(chunk, hidden.rows - first);
+        const ft_matrix x = ft_matrix_rows(hidden, first, rows);
+        const ft_cross_entropy loss = {
+            .logits = ft_matrix_rows(logits, 0, rows),
+            .labels = pass->inputs.labels + first,
+            .smoothing = label_smoothing,
+            .gradient_scale = training ? pass->training->token_weight : 0,
+            .gradient = training ? ft_matrix_rows(logits_gradient, 0, rows) : (ft_matrix){0},
+            .loss_sum = &pass->model->totals->loss,
+        };
+        ft_linear(pass, x, head, scale, false, loss.logits);
+        FT_CALL(pass->runtime, cross_entropy, &loss);
+        if (training) {
+            ft_linear_input_gradient(pass, loss.gradient, head, scale, false,
+                                     ft_matrix_rows(hidden_gradient, first, rows));
+        }
+        if (head_gradient.data != NULL) {
+            ft_linear_weight_gradient(pass, loss.gradient, x, scale, head_gradient);
+        }
+    }
+
+    ft_release(pass, logits);
+    ft_end_visit(&visit);
+}

@@ -1,0 +1,258 @@
+/* A stack is a chain of sublayers around the residual stream:
+ *
+ *     x[first]  = dropout(embed(ids))
+ *     x[i + 1]  = x[i] + dropout(sublayer[i](norm(x[i])))
+ *     output    = dropout(norm(x[end]))
+ *
+ * Each sum is fused with the norm that follows it. So a sublayer begins by adding in the branch of
+ * the one before, and the embedding is simply the first branch. */
+#include "model/t5/stack.h"
+
+#include "model/t5/sublayers.h"
+
+/* The stream between two sublayers. Its value is residual + dropout(branch). */
+typedef struct {
+    ft_matrix residual; /* absent before the first sublayer */
+    ft_matrix branch;   /* holds the norm's output while a sublayer runs */
+} stream;
+
+/* The stream's gradient between two sublayers. */
+typedef struct {
+    ft_matrix sum, branch;
+    ft_matrix normed; /* room for one norm's output, or for its gradient */
+} stream_gradient;
+
+static const char *const sublayer_names[] = {"self-attention", "cross-attention", "feed-forward"};
+
+ft_stack ft_stack_of(ft_pass *pass, ft_side side) {
+    return (ft_stack){.pass = pass,
+                      .side = side,
+                      .layout = &pass->model->layout->stacks[side],
+                      .rows = pass->batch->rows[side]};
+}
+
+static ft_role role_of(const ft_stack *stack, int index) {
+    const ft_training_options *training = stack->pass->training;
+    /* Evaluation keeps nothing, like the inside of a segment. */
+    return training != NULL ? training->segments->roles[index] : FT_CONTINUES_SEGMENT;
+}
+
+static ft_matrix keep_rows(const ft_stack *stack, ft_dtype type) {
+    return ft_keep(stack->pass, type, stack->rows, stack->pass->architecture->d_model);
+}
+
+static ft_matrix temporary_rows(const ft_stack *stack, ft_dtype type) {
+    return ft_temporary(stack->pass, type, stack->rows, stack->pass->architecture->d_model);
+}
+
+/* ---- Lookups ------------------------------------------------------------------------------- */
+
+static ft_embed token_lookup(const ft_stack *stack, const ft_layer_view *table, ft_matrix rows) {
+    return (ft_embed){table->matrices[FT_INPUT_MATRIX], rows,
+                      stack->pass->inputs.sides[stack->side].lookup};
+}
+
+static ft_embed bias_lookup(const ft_stack *stack, const ft_layer_view *table, ft_matrix rows) {
+    const ft_model *model = stack->pass->model;
+    const int64_t buckets = stack->pass->architecture->buckets;
+    return (ft_embed){
+        {table->fp32_part, FT_F32, buckets, rows.columns, rows.columns},
+        rows,
+        ft_positions_lookup(model->positions[stack->side], model->position_words[stack->side])};
+}
+
+typedef ft_embed (*lookup_of)(const ft_stack *stack, const ft_layer_view *table, ft_matrix rows);
+
+static ft_visit visit_layer(const ft_stack *stack, const ft_layer *layer, ft_needs needs) {
+    return ft_begin_visit(stack->pass, stack->side, layer, needs);
+}
+
+static void look_up(const ft_stack *stack, const ft_layer *layer, lookup_of lookup,
+                    ft_matrix rows) {
+    const ft_visit visit = visit_layer(stack, layer, FT_NEEDS_WEIGHTS);
+    const ft_embed op = lookup(stack, &visit.weights, rows);
+    FT_CALL(stack->pass->runtime, embed, &op);
+    ft_end_visit(&visit);
+}
+
+static void look_up_backward(const ft_stack *stack, const ft_layer *layer, lookup_of lookup,
+                             ft_matrix rows_gradient) {
+    const ft_visit visit = visit_layer(stack, layer, FT_NEEDS_GRADIENTS);
+    const ft_embed op = lookup(stack, &visit.gradients, rows_gradient);
+    FT_CALL(stack->pass->runtime, embed_backward, &op);
+    ft_end_visit(&visit);
+}
+
+/* ---- Forward ------------------------------------------------------------------------------- */
+
+/* Adds the stream up into `sum`, which becomes its residual, and normalises that. If `sum` is
+ * absent, the residual is already the stream's whole value. */
+static void add_and_norm(const ft_stack *stack, int index, const ft_layer_view *weights, stream *x,
+                         ft_matrix sum, ft_matrix normed) {
+    FT_CALL(stack->pass->runtime, norm,
+            &(ft_norm){
+                .residual = x->residual,
+                .branch = sum.data != NULL ? x->branch : (ft_matrix){0},
+                .dropout = ft_dropout_at(stack, FT_BEFORE, index),
+                .sum = sum,
+                .weight = weights->fp32_part,
+                .epsilon = (float)stack->pass->architecture->epsilon,
+                .normed = normed,
+            });
+    if (sum.data != NULL) {
+        x->residual = sum;
+    }
+}
+
+/* Leaves the sublayer's branch in the stream, unless nobody is going to read it. */
+static void run_sublayer(const ft_stack *stack, int index, stream *x, ft_matrix sum,
+                         bool branch_wanted) {
+    const ft_pass *pass = stack->pass;
+    const ft_sublayer *sublayer = &pass->model->layout->chain[index];
+    ft_saved *saved = &pass->model->saved[index];
+    ft_runtime_begin_phase(pass->runtime, sublayer_names[sublayer->kind]);
+    ft_observe(pass, FT_SUBLAYER_BEGINS, index);
+    const ft_visit visit = visit_layer(stack, sublayer->layer, FT_NEEDS_WEIGHTS);
+
+    add_and_norm(stack, index, &visit.weights, x, sum, x->branch);
+    *saved = (ft_saved){.input = x->residual};
+    ft_sublayer_open(stack, index, &visit, x->branch, saved);
+    ft_observe(pass, FT_SUBLAYER_CLOSES, index);
+    if (branch_wanted) {
+        ft_sublayer_close(stack, index, &visit, saved, x->branch);
+    }
+
+    ft_end_visit(&visit);
+    ft_observe(pass, FT_SUBLAYER_ENDS, index);
+    ft_runtime_end_phase(pass->runtime);
+}
+
+static ft_matrix final_norm(ft_stack *stack, stream *x, ft_matrix sum) {
+    const ft_pass *pass = stack->pass;
+    const int index = stack->layout->end;
+    const ft_matrix output = keep_rows(stack, pass->type);
+    const ft_visit visit = visit_layer(stack, stack->layout->final_norm, FT_NEEDS_WEIGHTS);
+    add_and_norm(stack, index, &visit.weights, x, sum, output);
+    ft_end_visit(&visit);
+    stack->final_sum = sum;
+
+    const ft_dropout dropout = ft_dropout_at(stack, FT_INSIDE, index);
+    if (dropout.threshold > 0) {
+        FT_CALL(pass->runtime, cast, &(ft_cast){output, output, dropout});
+    }
+    return output;
+}
+
+ft_matrix ft_stack_forward(ft_stack *stack) {
+    const ft_pass *pass = stack->pass;
+    stack->bias = ft_keep(pass, FT_F32, ft_positions_distances(pass->model->positions[stack->side]),
+                          pass->architecture->num_heads);
+    look_up(stack, stack->layout->bias, bias_lookup, stack->bias);
+
+    stream x = {.branch = temporary_rows(stack, pass->type)};
+    look_up(stack, pass->model->layout->embedding, token_lookup, x.branch);
+
+    const ft_matrix passing_sum = temporary_rows(stack, FT_F32); /* for sums that are not kept */
+    for (int index = stack->layout->first; index < stack->layout->end; index++) {
+        const ft_role role = role_of(stack, index);
+        const ft_matrix sum = role == FT_CONTINUES_SEGMENT ? passing_sum : keep_rows(stack, FT_F32);
+        run_sublayer(stack, index, &x, sum, true);
+        if (role != FT_KEPT) {
+            ft_release(pass, pass->model->saved[index].projected);
+        }
+    }
+
+    const ft_matrix output =
+        final_norm(stack, &x, pass->training != NULL ? keep_rows(stack, FT_F32) : passing_sum);
+    ft_release(pass, x.branch);
+    return output;
+}
+
+/* ---- Backward ------------------------------------------------------------------------------ */
+
+static ft_norm_backward norm_backward_of(const ft_stack *stack, int index, ft_matrix sum,
+                                         const ft_visit *visit, const stream_gradient *gradient) {
+    return (ft_norm_backward){
+        .sum = sum,
+        .weight = visit->weights.fp32_part,
+        .epsilon = (float)stack->pass->architecture->epsilon,
+        .normed = gradient->normed,
+        .sum_gradient = gradient->sum,
+        .accumulate = index < stack->layout->end, /* nothing bypasses the final norm */
+        .weight_gradient = visit->gradients.fp32_part,
+        .dropout = ft_dropout_at(stack, FT_BEFORE, index),
+        .branch_gradient = gradient->branch,
+    };
+}
+
+static void final_norm_backward(const ft_stack *stack, const stream_gradient *gradient) {
+    const ft_pass *pass = stack->pass;
+    const ft_visit visit = visit_layer(stack, stack->layout->final_norm, FT_NEEDS_BOTH);
+    const ft_norm_backward norm =
+        norm_backward_of(stack, stack->layout->end, stack->final_sum, &visit, gradient);
+    FT_CALL(pass->runtime, norm_backward, &norm);
+    ft_end_visit(&visit);
+    ft_release(pass, stack->final_sum);
+}
+
+/* Runs the segment that ends with `last` again, from its kept input, and keeps everything. */
+static void recompute_segment(const ft_stack *stack, int last, ft_matrix branch) {
+    const int first = ft_segment_start(stack->pass->training->segments, last);
+    FT_ASSERT(first >= stack->layout->first && role_of(stack, first) == FT_STARTS_SEGMENT);
+    ft_runtime_begin_phase(stack->pass->runtime, "recompute");
+    stream x = {stack->pass->model->saved[first].input, branch};
+    for (int index = first; index <= last; index++) {
+        const ft_matrix sum = index == first ? (ft_matrix){0} : keep_rows(stack, FT_F32);
+        run_sublayer(stack, index, &x, sum, index < last);
+    }
+    ft_runtime_end_phase(stack->pass->runtime);
+}
+
+static void run_sublayer_backward(const ft_stack *stack, int index,
+                                  const stream_gradient *gradient) {
+    const ft_pass *pass = stack->pass;
+    const ft_sublayer *sublayer = &pass->model->layout->chain[index];
+    const ft_saved *saved = &pass->model->saved[index];
+    ft_runtime_begin_phase(pass->runtime, sublayer_names[sublayer->kind]);
+    const ft_visit visit = visit_layer(stack, sublayer->layer, FT_NEEDS_BOTH);
+
+    const ft_norm_backward norm = norm_backward_of(stack, index, saved->input, &visit, gradient);
+    ft_sublayer_backward(stack, index, &visit, saved, &norm);
+
+    ft_end_visit(&visit);
+    ft_release(pass, saved->input);
+    ft_runtime_end_phase(pass->runtime);
+}
+
+void ft_stack_backward(ft_stack *stack, ft_matrix output, ft_matrix output_gradient) {
+    const ft_pass *pass = stack->pass;
+    stream_gradient gradient = {.normed = temporary_rows(stack, pass->type)};
+    FT_CALL(pass->runtime, cast,
+            &(ft_cast){output_gradient, gradient.normed,
+                       ft_dropout_at(stack, FT_INSIDE, stack->layout->end)});
+    ft_release(pass, output);
+
+    gradient.sum = temporary_rows(stack, FT_F32);
+    gradient.branch = temporary_rows(stack, pass->type);
+    const bool trains_tables = pass->model->layout->adapters == NULL;
+    if (trains_tables) {
+        stack->bias_gradient = ft_temporary(pass, FT_F32, stack->bias.rows, stack->bias.columns);
+        FT_CALL(pass->runtime, fill, stack->bias_gradient.data, 0, ft_matrix_bytes(stack->bias));
+    }
+    final_norm_backward(stack, &gradient);
+
+    for (int index = stack->layout->end - 1; index >= stack->layout->first; index--) {
+        ft_observe(pass, FT_SUBLAYER_BACKWARD_BEGINS, index);
+        if (ft_ends_segment(pass->training->segments, index, stack->layout->end)) {
+            recompute_segment(stack, index, gradient.normed);
+        }
+        run_sublayer_backward(stack, index, &gradient);
+    }
+
+    if (trains_tables) {
+        look_up_backward(stack, stack->layout->bias, bias_lookup, stack->bias_gradient);
+        look_up_backward(stack, pass->model->layout->embedding, token_lookup, gradient.branch);
+    }
+    ft_release(pass, gradient.normed);
+    ft_release(pass, stack->bias);
+}

@@ -1,0 +1,16 @@
+/* The encoder or the decoder, from token ids to its normalised output. */
+#ifndef FT_MODEL_STACK_H
+#define FT_MODEL_STACK_H
+
+#include "model/t5/pass.h"
+
+/* Set `memory` and `memory_gradient` of the decoder before running it. */
+ft_stack ft_stack_of(ft_pass *pass, ft_side side);
+
+/* Returns the output, [rows, d_model], as the newest of what the stack keeps. */
+ft_matrix ft_stack_forward(ft_stack *stack);
+
+/* `output_gradient` was kept after the output. Releases both, and all else that the stack kept. */
+void ft_stack_backward(ft_stack *stack, ft_matrix output, ft_matrix output_gradient);
+
+#endif

@@ -1,0 +1,168 @@
+#include "model/t5/sublayers.h"
+
+#include "model/generation/decoding.h"
+
+static ft_sublayer_kind kind_of(const ft_stack *stack, int index) {
+    return stack->pass->model->layout->chain[index].kind;
+}
+
+ft_matrix ft_keep_projection(const ft_visit *visit, ft_matrix_role role, ft_matrix x) {
+    const ft_pass *pass = visit->pass;
+    const ft_matrix y = ft_keep(pass, pass->type, x.rows, visit->weights.matrices[role].rows);
+    ft_project(visit, role, x, y);
+    return y;
+}
+
+static ft_matrix temporary_like(const ft_pass *pass, ft_matrix other) {
+    return ft_temporary(pass, other.type, other.rows, other.columns);
+}
+
+/* ---- Attention ----------------------------------------------------------------------------- */
+
+typedef struct {
+    ft_matrix query, key, value;
+} attention_inputs;
+
+/* Self-attention projects to [q | k | v]; cross-attention to [q], and the memory to [k | v]. */
+static attention_inputs split_projections(ft_matrix projected, ft_matrix keys_values) {
+    if (keys_values.data == NULL) {
+        keys_values =
+            ft_matrix_columns(projected, projected.columns / 3, projected.columns / 3 * 2);
+    }
+    const int64_t inner = keys_values.columns / 2;
+    return (attention_inputs){ft_matrix_columns(projected, 0, inner),
+                              ft_matrix_columns(keys_values, 0, inner),
+                              ft_matrix_columns(keys_values, inner, inner)};
+}
+
+static ft_attention attention_of(const ft_stack *stack, int index, const ft_saved *saved) {
+    const ft_pass *pass = stack->pass;
+    const bool cross = kind_of(stack, index) == FT_CROSS_ATTENTION;
+    const attention_inputs inputs = split_projections(saved->projected, saved->keys_values);
+    return (ft_attention){
+        .heads = pass->architecture->num_heads,
+        .head_size = pass->architecture->d_kv,
+        .queries = pass->inputs.sides[stack->side].packing,
+        .keys = pass->inputs.sides[cross ? FT_SOURCE : stack->side].packing,
+        .causal = stack->side == FT_TARGET && !cross,
+        .query = inputs.query,
+        .key = inputs.key,
+        .value = inputs.value,
+        .bias = cross ? NULL : stack->bias.data,
+        .reach = cross ? 0 : pass->model->positions[stack->side].reach,
+        .dropout = ft_dropout_at(stack, FT_INSIDE, index),
+        .context = saved->context,
+        .log_sums = saved->log_sums,
+    };
+}
+
+static void attend(const ft_stack *stack, int index, const ft_visit *visit, ft_saved *saved) {
+    const ft_pass *pass = stack->pass;
+    if (kind_of(stack, index) == FT_CROSS_ATTENTION) {
+        saved->keys_values = ft_keep_projection(visit, FT_MEMORY_MATRIX, stack->memory);
+    }
+    saved->context =
+        ft_keep(pass, pass->type, stack->rows, visit->weights.matrices[FT_OUTPUT_MATRIX].columns);
+    saved->log_sums = ft_keep(pass, FT_F32, pass->architecture->num_heads, stack->rows).data;
+    const ft_attention attention = attention_of(stack, index, saved);
+    FT_CALL(pass->runtime, attention, &attention);
+}
+
+static ft_matrix attention_backward(const ft_stack *stack, int index, const ft_visit *visit,
+                                    const ft_saved *saved, ft_matrix branch_gradient) {
+    const ft_pass *pass = stack->pass;
+    const bool cross = kind_of(stack, index) == FT_CROSS_ATTENTION;
+    const ft_matrix projected_gradient = temporary_like(pass, saved->projected);
+    const ft_matrix context_gradient = temporary_like(pass, saved->context);
+    const ft_matrix keys_values_gradient =
+        cross ? temporary_like(pass, saved->keys_values) : (ft_matrix){0};
+
+    ft_project_input_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, false, context_gradient);
+    ft_project_weight_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, saved->context);
+    const attention_inputs results = split_projections(projected_gradient, keys_values_gradient);
+    FT_CALL(pass->runtime, attention_backward,
+            &(ft_attention_backward){
+                .forward = attention_of(stack, index, saved),
+                .context_gradient = context_gradient,
+                .query_gradient = results.query,
+                .key_gradient = results.key,
+                .value_gradient = results.value,
+                .bias_gradient = cross ? NULL : stack->bias_gradient.data,
+            });
+    if (cross) {
+        ft_project_input_gradient(visit, FT_MEMORY_MATRIX, keys_values_gradient, true,
+                                  stack->memory_gradient);
+        ft_project_weight_gradient(visit, FT_MEMORY_MATRIX, keys_values_gradient, stack->memory);
+    }
+    ft_release(pass, context_gradient);
+    return projected_gradient;
+}
+
+/* ---- Feed-forward -------------------------------------------------------------------------- */
+
+/* With a temporary for its output. */
+static ft_activation activation_of(const ft_stack *stack, int index, const ft_saved *saved) {
+    const ft_pass *pass = stack->pass;
+    return (ft_activation){
+        .function = pass->architecture->nonlinearity,
+        .gated = pass->architecture->gated,
+        .hidden = saved->projected,
+        .output = ft_temporary(pass, pass->type, stack->rows, pass->architecture->d_ff),
+        .dropout = ft_dropout_at(stack, FT_INSIDE, index),
+    };
+}
+
+static ft_matrix feed_forward_backward(const ft_stack *stack, int index, const ft_visit *visit,
+                                       const ft_saved *saved, ft_matrix branch_gradient) {
+    const ft_pass *pass = stack->pass;
+    const ft_activation activation = activation_of(stack, index, saved);
+    ft_project_input_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, false, activation.output);
+    /* In place: the output's gradient becomes the output, and the hidden values their gradient. */
+    FT_CALL(pass->runtime, activation_backward, &activation);
+    ft_project_weight_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, activation.output);
+    ft_release(pass, activation.output);
+    return activation.hidden;
+}
+
+/* ---- Either -------------------------------------------------------------------------------- */
+
+void ft_sublayer_open(const ft_stack *stack, int index, const ft_visit *visit, ft_matrix normed,
+                      ft_saved *saved) {
+    saved->projected = ft_keep_projection(visit, FT_INPUT_MATRIX, normed);
+    if (kind_of(stack, index) == FT_FEED_FORWARD) {
+        return;
+    }
+    if (stack->decoding != NULL) {
+        ft_attend_to_cache(stack, index, saved);
+    } else {
+        attend(stack, index, visit, saved);
+    }
+}
+
+void ft_sublayer_close(const ft_stack *stack, int index, const ft_visit *visit,
+                       const ft_saved *saved, ft_matrix branch) {
+    const ft_pass *pass = stack->pass;
+    if (kind_of(stack, index) != FT_FEED_FORWARD) {
+        ft_project(visit, FT_OUTPUT_MATRIX, saved->context, branch);
+        return;
+    }
+    const ft_activation activation = activation_of(stack, index, saved);
+    FT_CALL(pass->runtime, activation, &activation);
+    ft_project(visit, FT_OUTPUT_MATRIX, activation.output, branch);
+    ft_release(pass, activation.output);
+}
+
+void ft_sublayer_backward(const ft_stack *stack, int index, const ft_visit *visit,
+                          const ft_saved *saved, const ft_norm_backward *norm) {
+    const ft_pass *pass = stack->pass;
+    const bool attends = kind_of(stack, index) != FT_FEED_FORWARD;
+    const ft_matrix projected_gradient = (attends ? attention_backward : feed_forward_backward)(
+        stack, index, visit, saved, norm->branch_gradient);
+    ft_project_input_gradient(visit, FT_INPUT_MATRIX, projected_gradient, false, norm->normed);
+    /* In place again: `normed` goes in as a gradient and comes out as the norm's output. */
+    FT_CALL(pass->runtime, norm_backward, norm);
+    ft_project_weight_gradient(visit, FT_INPUT_MATRIX, projected_gradient, norm->normed);
+    if (attends) {
+        ft_release(pass, projected_gradient);
+    }
+}

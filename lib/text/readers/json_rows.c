@@ -1,0 +1,167 @@
+/* Rows that are JSON objects, on a line each or in one list. The first row decides the keys. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "text/readers/json_array.h"
+#include "text/readers/rows.h"
+#include "text/utf8.h"
+
+#define LAYOUT                                                                                     \
+    "a JSON file must be one list, or have a whole {\"source\": ..., \"target\": ...} on each "    \
+    "line"
+#define TRANSLATION "translation"
+
+typedef struct {
+    ft_row_sink *sink;
+    size_t rows;
+    bool in_translation;       /* the keys are those of the row's "translation" object */
+    char *keys[FT_ROLE_COUNT]; /* NULL if absent */
+} reader;
+
+/* The caller frees header->names. */
+static ft_status list_keys(json_object *object, ft_header *header, ft_error *error) {
+    const char **names = calloc((size_t)json_object_object_length(object) + 1, sizeof *names);
+    *header = (ft_header){.names = names};
+    if (names == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    json_object_object_foreach(object, key, value) {
+        (void)value;
+        names[header->count++] = key;
+    }
+    return FT_OK;
+}
+
+static ft_status choose_keys(reader *self, json_object *row, ft_error *error) {
+    json_object *translation = json_object_object_get(row, TRANSLATION);
+    const ft_dataset_options *options = self->sink->options;
+    self->in_translation = json_object_is_type(translation, json_type_object) &&
+                           !(ft_is_given(options->source_column) &&
+                             json_object_object_get_ex(row, options->source_column, NULL));
+    ft_header header;
+    FT_TRY(list_keys(self->in_translation ? translation : row, &header, error));
+    header.of_languages = self->in_translation;
+    size_t columns[FT_ROLE_COUNT];
+    ft_status status = ft_choose_columns(&header, options, self->sink->log, columns, error);
+    for (int role = 0; role < FT_ROLE_COUNT && status == FT_OK; role++) {
+        if (columns[role] != FT_NO_COLUMN) {
+            self->keys[role] = strdup(header.names[columns[role]]);
+            status = self->keys[role] != NULL ? FT_OK : FT_OUT_OF_MEMORY(error);
+        }
+    }
+    free((void *)header.names);
+    return status;
+}
+
+static ft_status read_cell(const json_object *object, const char *key, ft_role role, ft_cell *cell,
+                           ft_error *error) {
+    json_object *value = NULL;
+    if (!json_object_object_get_ex(object, key, &value)) {
+        return FT_FAIL(error, FT_BAD_INPUT, "the row has no \"%s\"; add it or remove the row", key);
+    }
+    /* SQuAD's {"text": [...]}: transformers takes the first answer, or none. */
+    json_object *answers = role == FT_TARGET_CELL ? json_object_object_get(value, "text") : NULL;
+    if (json_object_is_type(answers, json_type_array)) {
+        if (json_object_array_length(answers) == 0) {
+            return FT_OK;
+        }
+        value = json_object_array_get_idx(answers, 0);
+    }
+    if (!json_object_is_type(value, json_type_string)) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "\"%s\" is %s; make it text in double quotes, or remove the row", key,
+                       ft_json_kind(value));
+    }
+    *cell = (ft_cell){json_object_get_string(value), (size_t)json_object_get_string_len(value)};
+    return FT_OK;
+}
+
+static ft_status read_cells(reader *self, json_object *row, ft_cell cells[FT_ROLE_COUNT],
+                            ft_error *error) {
+    if (!json_object_is_type(row, json_type_object)) {
+        return FT_FAIL(error, FT_BAD_INPUT, "this is %s, but " LAYOUT, ft_json_kind(row));
+    }
+    if (self->rows++ == 0) {
+        FT_TRY(choose_keys(self, row, error));
+    }
+    json_object *holder = self->in_translation ? json_object_object_get(row, TRANSLATION) : row;
+    if (!json_object_is_type(holder, json_type_object)) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "the row has no \"" TRANSLATION "\" object; add it or remove the row");
+    }
+    for (ft_role role = 0; role < FT_ROLE_COUNT; role++) {
+        cells[role] = (ft_cell){"", 0};
+        if (self->keys[role] != NULL) {
+            FT_TRY(read_cell(holder, self->keys[role], role, &cells[role], error));
+        }
+    }
+    return FT_OK;
+}
+
+static ft_status add_row(reader *self, json_object *row, long line, ft_error *error) {
+    ft_cell cells[FT_ROLE_COUNT];
+    const ft_status status = read_cells(self, row, cells, error);
+    if (status == FT_OK) {
+        return ft_row_sink_add(self->sink, line, cells, error);
+    }
+    const char *path = self->sink->options->path;
+    if (self->sink->in_list) {
+        ft_error_prefix(error, "%s, line %ld (row %zu)", path, line, self->rows);
+    } else {
+        ft_error_prefix(error, "%s, line %ld", path, line);
+    }
+    return status;
+}
+
+static void free_keys(reader *self) {
+    for (int role = 0; role < FT_ROLE_COUNT; role++) {
+        free(self->keys[role]);
+    }
+}
+
+static ft_status add_line(reader *self, const ft_lines *lines, ft_error *error) {
+    json_object *row = NULL;
+    ft_status status = ft_json_parse(lines->line.bytes, lines->line.size, lines->file.path,
+                                     lines->number, &row, error);
+    if (status == FT_OK) {
+        status = add_row(self, row, lines->number, error);
+    } else if (status == FT_BAD_INPUT && self->rows == 0) {
+        ft_append(error->message, sizeof error->message, "; " LAYOUT);
+    }
+    json_object_put(row);
+    return status;
+}
+
+ft_status ft_read_json_lines(ft_text_file file, ft_row_sink *sink, ft_error *error) {
+    reader self = {.sink = sink};
+    ft_lines lines = {.file = file};
+    const ft_buffer *line = &lines.line;
+    ft_status status = FT_OK;
+    for (bool found = true; status == FT_OK && found && !sink->done;) {
+        status = ft_lines_next(&lines, &found, error);
+        if (status == FT_OK && ft_utf8_run(line->bytes, line->size, true) < line->size) {
+            status = add_line(&self, &lines, error);
+        }
+    }
+    ft_lines_close(&lines);
+    free_keys(&self);
+    return status;
+}
+
+ft_status ft_read_json_list(ft_text_file file, ft_row_sink *sink, ft_error *error) {
+    reader self = {.sink = sink};
+    ft_json_array array;
+    sink->in_list = true;
+    ft_status status = ft_json_array_start(&array, file, error);
+    while (status == FT_OK && !sink->done) {
+        status = ft_json_array_next(&array, error);
+        if (array.object == NULL) {
+            break;
+        }
+        status = add_row(&self, array.object, array.object_line, error);
+    }
+    ft_json_array_close(&array);
+    free_keys(&self);
+    return status;
+}

@@ -1,0 +1,175 @@
+#include "text/tokenizer/spiece_model.h"
+
+#include <string.h>
+
+/* Field numbers and values of sentencepiece_model.proto. */
+enum { MODEL_PIECE = 1, MODEL_TRAINER = 2, MODEL_NORMALIZER = 3 };
+enum { PIECE_TEXT = 1, PIECE_SCORE = 2, PIECE_TYPE = 3 };
+enum { TYPE_NORMAL = 1, TYPE_UNKNOWN = 2, TYPE_CONTROL = 3, TYPE_USER_DEFINED = 4, TYPE_BYTE = 6 };
+enum { TRAINER_ALGORITHM = 3, ALGORITHM_UNIGRAM = 1 };
+enum {
+    NORMALIZER_CHARSMAP = 2,
+    NORMALIZER_ADD_PREFIX = 3,
+    NORMALIZER_MERGE_SPACES = 4,
+    NORMALIZER_ESCAPE_SPACES = 5,
+};
+
+enum { WIRE_VARINT = 0, WIRE_64_BITS = 1, WIRE_BYTES = 2, WIRE_32_BITS = 5 };
+#define TAG(number, wire) ((number) << 3 | (wire))
+
+typedef struct {
+    const char *bytes;
+    size_t size;
+} span;
+
+typedef struct {
+    uint64_t tag;
+    uint64_t varint;
+    span payload; /* of every other wire type */
+} field;
+
+static bool take_varint(span *rest, uint64_t *value) {
+    *value = 0;
+    for (int shift = 0; shift < 64 && rest->size > 0; shift += 7) {
+        const unsigned char byte = (unsigned char)*rest->bytes++;
+        rest->size--;
+        *value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static ft_status take_field(span *rest, field *next, ft_error *error) {
+    *next = (field){0};
+    bool valid = take_varint(rest, &next->tag);
+    const uint64_t wire = next->tag & 7;
+    uint64_t size = 0;
+    if (wire == WIRE_VARINT || wire == WIRE_BYTES) {
+        valid = valid && take_varint(rest, wire == WIRE_VARINT ? &next->varint : &size);
+    } else {
+        valid = valid && (wire == WIRE_32_BITS || wire == WIRE_64_BITS);
+        size = wire == WIRE_32_BITS ? 4 : 8;
+    }
+    if (!valid || size > rest->size) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "this is not a whole SentencePiece model; download or copy it again");
+    }
+    next->payload = (span){rest->bytes, size};
+    *rest = (span){rest->bytes + size, rest->size - size};
+    return FT_OK;
+}
+
+/* Leaves *found alone if the message has no such field. */
+static ft_status find_field(span message, uint64_t tag, field *found, ft_error *error) {
+    while (message.size > 0) {
+        field next;
+        FT_TRY(take_field(&message, &next, error));
+        if (next.tag == tag) {
+            *found = next;
+        }
+    }
+    return FT_OK;
+}
+
+static ft_status not_unigram(ft_error *error) {
+    return FT_FAIL(error, FT_BAD_INPUT,
+                   "only unigram models without byte fallback are supported; use the tokenizer of "
+                   "T5, mT5 or ByT5");
+}
+
+static ft_status read_piece(span piece, ft_vocabulary *vocabulary, ft_error *error) {
+    field text = {0}, stored_score = {0}, type = {.varint = TYPE_NORMAL};
+    FT_TRY(find_field(piece, TAG(PIECE_TEXT, WIRE_BYTES), &text, error));
+    FT_TRY(find_field(piece, TAG(PIECE_SCORE, WIRE_32_BITS), &stored_score, error));
+    FT_TRY(find_field(piece, TAG(PIECE_TYPE, WIRE_VARINT), &type, error));
+    if (type.varint == TYPE_BYTE) {
+        return not_unigram(error);
+    }
+    float score = 0;
+    if (stored_score.payload.size == sizeof score) {
+        memcpy(&score, stored_score.payload.bytes, sizeof score);
+    }
+    FT_TRY(
+        ft_vocabulary_add_piece(vocabulary, text.payload.bytes, text.payload.size, score, error));
+    ft_token *token = &vocabulary->tokens[vocabulary->count - 1];
+    token->rule.special = type.varint == TYPE_CONTROL || type.varint == TYPE_UNKNOWN;
+    token->cut_out = token->rule.special || type.varint == TYPE_USER_DEFINED;
+    return FT_OK;
+}
+
+ft_status ft_spiece_model_read(const ft_buffer *file, ft_vocabulary *vocabulary, ft_error *error) {
+    if (file->size > 0 && strncmp(file->bytes, "version https://", 16) == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "this is a Git LFS pointer, not the tokenizer; run `git lfs pull` there");
+    }
+    field algorithm = {.varint = ALGORITHM_UNIGRAM}, charsmap = {0};
+    bool has_normalizer = false;
+    for (span rest = {file->bytes, file->size}; rest.size > 0;) {
+        field next;
+        FT_TRY(take_field(&rest, &next, error));
+        if (next.tag == TAG(MODEL_PIECE, WIRE_BYTES)) {
+            FT_TRY(read_piece(next.payload, vocabulary, error));
+        } else if (next.tag == TAG(MODEL_TRAINER, WIRE_BYTES)) {
+            FT_TRY(
+                find_field(next.payload, TAG(TRAINER_ALGORITHM, WIRE_VARINT), &algorithm, error));
+        } else if (next.tag == TAG(MODEL_NORMALIZER, WIRE_BYTES)) {
+            has_normalizer = true;
+            FT_TRY(
+                find_field(next.payload, TAG(NORMALIZER_CHARSMAP, WIRE_BYTES), &charsmap, error));
+        }
+    }
+    if (!has_normalizer) { /* it follows the pieces, so the file was cut between two of them */
+        return FT_FAIL(error, FT_BAD_INPUT, "the file is truncated; download or copy it again");
+    }
+    if (algorithm.varint != ALGORITHM_UNIGRAM) {
+        return not_unigram(error);
+    }
+    return ft_buffer_append(&vocabulary->charsmap, charsmap.payload.bytes, charsmap.payload.size,
+                            error);
+}
+
+/* Returns how many bytes it wrote. */
+static size_t put_varint(char *bytes, size_t value) {
+    size_t size = 0;
+    for (; value >= 0x80; value >>= 7) {
+        bytes[size++] = (char)(value | 0x80);
+    }
+    bytes[size++] = (char)value;
+    return size;
+}
+
+static ft_status append_message(ft_buffer *model, int number, const char *bytes, size_t size,
+                                ft_error *error) {
+    char head[16] = {(char)TAG(number, WIRE_BYTES)};
+    FT_TRY(ft_buffer_append(model, head, 1 + put_varint(head + 1, size), error));
+    return ft_buffer_append(model, bytes, size, error);
+}
+
+static ft_status append_piece(ft_buffer *model, const ft_token *token, char type, ft_error *error) {
+    char piece[FT_MAX_TOKEN_BYTES + 16] = {TAG(PIECE_TEXT, WIRE_BYTES)};
+    const size_t length = strlen(token->text);
+    const float score = (float)token->score;
+    char *end = piece + 1 + put_varint(piece + 1, length);
+    end = mempcpy(end, token->text, length);
+    *end++ = TAG(PIECE_SCORE, WIRE_32_BITS);
+    end = mempcpy(end, &score, sizeof score);
+    *end++ = TAG(PIECE_TYPE, WIRE_VARINT);
+    *end++ = type;
+    return append_message(model, MODEL_PIECE, piece, (size_t)(end - piece), error);
+}
+
+ft_status ft_spiece_model_build(const ft_vocabulary *vocabulary, ft_buffer *model,
+                                ft_error *error) {
+    for (int id = 0; id < vocabulary->piece_count; id++) {
+        const char type = id == FT_UNKNOWN_ID ? TYPE_UNKNOWN : TYPE_NORMAL;
+        FT_TRY(append_piece(model, &vocabulary->tokens[id], type, error));
+    }
+    static const char normalizer[] = {
+        TAG(NORMALIZER_ADD_PREFIX, WIRE_VARINT),    false,
+        TAG(NORMALIZER_MERGE_SPACES, WIRE_VARINT),  false,
+        TAG(NORMALIZER_ESCAPE_SPACES, WIRE_VARINT), false,
+    };
+    return append_message(model, MODEL_NORMALIZER, normalizer, sizeof normalizer, error);
+}

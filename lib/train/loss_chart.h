@@ -1,9 +1,0 @@
-#ifndef FT_TRAIN_LOSS_CHART_H
-#define FT_TRAIN_LOSS_CHART_H
-
-#include "train/history.h"
-
-/* An SVG of the training and evaluation losses by step. */
-void ft_print_loss_chart(const ft_history *history, FILE *out);
-
-#endif

@@ -1,0 +1,121 @@
+#include "train/setup/adapters.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/folders.h"
+#include "base/log.h"
+#include "model/files/export.h"
+#include "text/buffer.h"
+
+static ft_status open_stored(ft_job *job, const char *folder, ft_error *error) {
+    FT_TRY(ft_stored_adapters_open(&job->stored_adapters, folder, error));
+    const ft_lora *lora = &job->stored_adapters.lora;
+    if (lora->base_name == NULL || lora->base_name[0] == '\0') {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "the adapters in %s name no model to adapt; name the merged model instead, "
+                       "or set base_model_name_or_path in " FT_ADAPTER_CONFIG,
+                       folder);
+    }
+    if (job->config->lora_r > 0 && job->config->lora_r != lora->rank) {
+        FT_WARN(job->log, "lora_r has no effect: %s holds adapters of rank %d, which are used",
+                folder, lora->rank);
+    }
+    job->adapter_folder = folder;
+    return FT_OK;
+}
+
+ft_status ft_job_find_adapters(ft_job *job, ft_error *error) {
+    const ft_config *config = job->config;
+    const char *name = config->model_name_or_path;
+    if (name == NULL) {
+        return FT_OK;
+    }
+    if (ft_folder_holds(name, FT_ADAPTER_CONFIG) && !ft_folder_holds(name, FT_WEIGHTS_FILE)) {
+        FT_TRY(open_stored(job, name, error));
+        name = job->stored_adapters.lora.base_name;
+    }
+    const bool trains_adapters =
+        config->do_train && (config->lora_r > 0 || job->adapter_folder != NULL);
+    if (trains_adapters && (config->added_tokens.count > 0 || config->dataset != FT_DATASET_NONE)) {
+        FT_WARN(job->log,
+                "LoRA leaves the embedding frozen, so the model may not learn to write tokens that "
+                "are added to its vocabulary%s; if they matter, start from a model that was "
+                "trained with them",
+                config->added_tokens.count > 0 ? "" : ", as \" <\" and \" <=\" are for SQL");
+    }
+    /* Saved adapters must find their model from any working directory. */
+    if (!trains_adapters || !ft_is_directory(name) || realpath(name, job->base_name.text) == NULL) {
+        return ft_path_format(&job->base_name, error, "%s", name);
+    }
+    if (ft_is_same_file(config->output_dir, name)) {
+        return FT_FAIL(
+            error, FT_BAD_INPUT,
+            "output_dir is the model that the adapters adapt, which they would no longer "
+            "fit once it was replaced; choose another output_dir");
+    }
+    return FT_OK;
+}
+
+const char *ft_job_adapter_tokenizer(const ft_job *job) {
+    const char *folder = job->adapter_folder;
+    return folder != NULL && ft_folder_holds(folder, "tokenizer_config.json") ? folder : NULL;
+}
+
+/* `names` is a list with commas or spaces, which this cuts up. */
+static ft_status add_named(ft_layout *layout, const ft_lora *lora, char *names, ft_error *error) {
+    const char **targets = (const char **)calloc(strlen(names) + 1, sizeof *targets);
+    if (targets == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    size_t count = 0;
+    char *rest = NULL;
+    for (char *name = strtok_r(names, ", ", &rest); name != NULL;
+         name = strtok_r(NULL, ", ", &rest)) {
+        targets[count++] = name;
+    }
+    const ft_status status = count > 0 ? ft_layout_add_adapters(layout, lora, targets, count, error)
+                                       : FT_FAIL(error, FT_BAD_INPUT, "it names nothing; try q,v");
+    free((void *)targets);
+    if (status == FT_BAD_INPUT) {
+        ft_error_prefix(error, "lora_target_modules");
+    }
+    return status;
+}
+
+static ft_status join_targets(const ft_string_list *list, ft_buffer *names, ft_error *error) {
+    for (size_t i = 0; i < list->count; i++) {
+        FT_TRY(ft_buffer_append(names, list->items[i], strlen(list->items[i]), error));
+        FT_TRY(ft_buffer_append(names, ",", 1, error));
+    }
+    const char *end = list->count == 0 ? "q,v" : "";
+    return ft_buffer_append(names, end, strlen(end) + 1, error);
+}
+
+ft_status ft_job_add_adapters(ft_job *job, ft_error *error) {
+    const ft_config *config = job->config;
+    const char *base_name = job->model_source != NULL ? job->base_name.text : NULL;
+    if (job->adapter_folder != NULL) {
+        const ft_stored_adapters *stored = &job->stored_adapters;
+        ft_lora lora = stored->lora;
+        lora.base_name = base_name;
+        const ft_status status = ft_layout_add_adapters(
+            &job->layout, &lora, (const char *const *)stored->targets, stored->target_count, error);
+        if (status == FT_BAD_INPUT) {
+            ft_error_prefix(error, "the adapters in %s do not fit %s", job->adapter_folder,
+                            base_name);
+        }
+        return status;
+    }
+    if (config->lora_r == 0 || !config->do_train) {
+        return FT_OK;
+    }
+    const ft_lora lora = {config->lora_r, config->lora_alpha, config->lora_dropout, base_name};
+    ft_buffer names = {0};
+    ft_status status = join_targets(&config->lora_target_modules, &names, error);
+    if (status == FT_OK) {
+        status = add_named(&job->layout, &lora, names.bytes, error);
+    }
+    free(names.bytes);
+    return status;
+}

@@ -1,0 +1,17 @@
+/* A job's adapters: new ones that the config asks for, or those in the folder that it names as the
+ * model. For job.c. */
+#ifndef FT_TRAIN_ADAPTERS_H
+#define FT_TRAIN_ADAPTERS_H
+
+#include "train/setup/job.h"
+
+/* Sets `base_name`, and opens the stored adapters if there are any. */
+ft_status ft_job_find_adapters(ft_job *job, ft_error *error);
+
+/* The folder of adapters if it has a tokenizer, which may know added tokens; otherwise NULL. */
+const char *ft_job_adapter_tokenizer(const ft_job *job);
+
+/* To a new layout. */
+ft_status ft_job_add_adapters(ft_job *job, ft_error *error);
+
+#endif

@@ -1,0 +1,36 @@
+/* A stored tensor's elements: their types, and reading them as fp32 in row-major order. */
+#ifndef FT_WEIGHTS_ELEMENTS_H
+#define FT_WEIGHTS_ELEMENTS_H
+
+#include <pthread.h>
+
+#include "weights/formats/weights_file.h"
+
+typedef struct {
+    const char *name;    /* in safetensors */
+    const char *storage; /* the class in PyTorch, or "" */
+    int bytes;
+    ft_stored_type type;
+} ft_element_type;
+
+/* NULL if there is no such type. */
+const ft_element_type *ft_type_named(const char *name);
+const ft_element_type *ft_type_of_storage(const char *storage);
+
+/* A conversion from TensorFlow leaves matrices stored transposed, and then any rows, however few,
+ * cost a read for each column. So many rows are read at once, and kept here until the matrix ends.
+ */
+typedef struct {
+    pthread_mutex_t lock;
+    const ft_stored_tensor *tensor; /* NULL if nothing is kept */
+    int64_t first, count;           /* which of its elements */
+    float *values;                  /* the band's owner frees them */
+} ft_band;
+
+enum { FT_BAND_ELEMENTS = 4 << 20 };
+
+/* Elements [first, first + count) of a tensor in f32, f16 or bf16. */
+ft_status ft_read_elements(int descriptor, const ft_stored_tensor *tensor, ft_band *band,
+                           int64_t first, int64_t count, float *values, ft_error *error);
+
+#endif

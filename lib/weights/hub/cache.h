@@ -1,0 +1,37 @@
+/* The files of one model in the cache; hub.h draws them. */
+#ifndef FT_WEIGHTS_HUB_CACHE_H
+#define FT_WEIGHTS_HUB_CACHE_H
+
+#include "weights/hub/hub.h"
+
+enum { FT_COMMIT_DIGITS = 40 };
+
+typedef struct {
+    ft_path folder, locks;
+    char commit[FT_COMMIT_DIGITS + 1]; /* empty until one is chosen */
+} ft_hub_cache;
+
+ft_status ft_hub_cache_locate(ft_hub_cache *cache, const char *root, const char *name,
+                              ft_error *error);
+
+/* Chooses the commit that `revision` is, or stood for when last seen. False if none is cached. */
+bool ft_hub_cache_recall(ft_hub_cache *cache, const char *revision);
+
+/* Chooses `commit`, and records that `revision` stands for it. */
+ft_status ft_hub_cache_pin(ft_hub_cache *cache, const char *revision, const char *commit,
+                           ft_error *error);
+
+ft_hub_presence ft_hub_cache_look_up(const ft_hub_cache *cache, const char *file);
+
+/* Only saves a later request, so a failure is of no account. */
+void ft_hub_cache_note_absent(const ft_hub_cache *cache, const char *file);
+
+/* Creates the folders of both paths. */
+ft_status ft_hub_cache_prepare(const ft_hub_cache *cache, const char *etag, ft_path *blob,
+                               ft_path *lock, ft_error *error);
+
+/* Puts a blob into the snapshot. */
+ft_status ft_hub_cache_publish(const ft_hub_cache *cache, const char *etag, const char *file,
+                               ft_error *error);
+
+#endif
