@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/numbers.h"
 #include "model/t5/t5.h"
 
 /* The five of an ft_saved for each sublayer, and ample for the few that exist once. */
@@ -14,22 +13,22 @@ static ft_status create_parameters(ft_model *model, const ft_model_options *opti
                                    ft_error *error) {
     const ft_layout *layout = model->layout;
     const bool trains = options->optimizer != FT_NO_OPTIMIZER;
-    const ft_parameter_options base = {options->precision, options->spread,
+    const ft_parameter_options base = {options->precision, options->sharding,
                                        .frozen = !trains || layout->adapters != NULL,
                                        options->bucket_bytes};
-    FT_TRY(ft_parameters_create(&model->parameters, layout, &model->arena, &model->courier, &base,
+    FT_TRY(ft_parameters_create(&model->parameters, layout, &model->arena, &model->transfers, &base,
                                 error));
     if (layout->adapters == NULL) {
         return FT_OK;
     }
     const ft_parameter_options adapters = {
         .precision = options->precision == FT_FP32 ? FT_FP32 : FT_BF16_STANDING,
-        .spread = {.rank = options->spread.rank, .ranks = options->spread.ranks},
+        .sharding = {.rank = options->sharding.rank, .ranks = options->sharding.ranks},
         .frozen = !trains,
         .bucket_bytes = options->bucket_bytes,
     };
-    return ft_parameters_create(&model->adapters, layout->adapters, &model->arena, &model->courier,
-                                &adapters, error);
+    return ft_parameters_create(&model->adapters, layout->adapters, &model->arena,
+                                &model->transfers, &adapters, error);
 }
 
 static ft_status create_parts(ft_model *model, const ft_runtime *runtime,
@@ -42,12 +41,12 @@ static ft_status create_parts(ft_model *model, const ft_runtime *runtime,
     }
     FT_TRY(ft_arena_create(&model->arena, runtime, options->arena_bytes, most_buffers(layout),
                            options->check_arena, error));
-    model->courier = ft_courier_create(runtime, &options->spread);
+    model->transfers = ft_transfers_create(runtime, &options->sharding);
     FT_TRY(create_parameters(model, options, error));
     FT_TRY(ft_optimizer_create(&model->optimizer, options->optimizer, options->averages,
                                ft_trained_parameters(model), error));
-    if (options->spread.ranks > 1) {
-        model->ferry =
+    if (options->sharding.ranks > 1) {
+        model->shared_piece =
             ft_arena_take(&model->arena, FT_WORKSPACE, FT_PIECE_ELEMENTS * sizeof(float));
     }
     model->totals = ft_arena_take(&model->arena, FT_WORKSPACE, sizeof *model->totals);
@@ -75,54 +74,11 @@ void ft_model_destroy(ft_model *model) {
     ft_parameters_destroy(&model->adapters);
     ft_parameters_destroy(&model->parameters);
     ft_arena_destroy(&model->arena);
-    ft_courier_destroy(&model->courier);
-    ft_origin_destroy(&model->origin);
+    ft_transfers_destroy(&model->transfers);
+    ft_initial_weights_destroy(&model->initial);
     free(model->saved);
     free(model->caches);
     *model = (ft_model){0};
-}
-
-void *ft_take_scratch(ft_model *model, const ft_batch *batch) {
-    const ft_architecture *shape = &model->layout->architecture;
-    const ft_runtime *runtime = model->arena.runtime;
-    const int64_t widest =
-        ft_max(ft_max(shape->d_model, shape->d_ff),
-               ft_max((int64_t)shape->num_heads * shape->d_kv, model->layout->lora.rank));
-    const ft_limits limits = {
-        .rows = ft_max(batch->rows[FT_SOURCE], batch->rows[FT_TARGET]),
-        .sequences = batch->size.sequences,
-        .longest = (int32_t)ft_max(batch->size.longest[FT_SOURCE], batch->size.longest[FT_TARGET]),
-        .heads = shape->num_heads,
-        .head_size = shape->d_kv,
-        .reach =
-            (int32_t)ft_max(model->positions[FT_SOURCE].reach, model->positions[FT_TARGET].reach),
-        .norm_width = shape->d_model,
-        .tensor_rows = ft_max(widest, ft_max(shape->vocab_size, shape->buckets)),
-        .tensor_columns = widest,
-    };
-    const size_t bytes = runtime->info.traits.scratch_bytes(&runtime->info.traits, &limits);
-    void *scratch = ft_arena_take(&model->arena, FT_WORKSPACE, bytes);
-    FT_CALL(runtime, set_scratch, scratch, bytes);
-    return scratch;
-}
-
-ft_batch_view ft_send_batch(ft_model *model, const ft_batch *batch) {
-    int32_t *words = ft_arena_take(&model->arena, FT_WORKSPACE, ft_batch_bytes(batch));
-    FT_CALL(model->arena.runtime, copy, FT_STREAM_COMPUTE, FT_HOST_TO_DEVICE, words, batch->words,
-            ft_batch_bytes(batch));
-    return ft_batch_view_at(batch, words);
-}
-
-ft_pass ft_pass_of(ft_model *model, const ft_batch *batch, const ft_training_options *training) {
-    return (ft_pass){
-        .model = model,
-        .runtime = model->arena.runtime,
-        .architecture = &model->layout->architecture,
-        .arena = &model->arena,
-        .type = ft_working_type(model->parameters.options.precision),
-        .training = training,
-        .batch = batch,
-    };
 }
 
 static void run_pass(ft_model *model, const ft_batch *batch, float label_smoothing,
@@ -146,25 +102,26 @@ void ft_model_evaluate(ft_model *model, const ft_batch *batch, float label_smoot
 
 bool ft_model_keeps_step(const ft_model *model, ft_pass_kind kind) {
     const ft_parameter_options *options = &model->parameters.options;
-    return options->spread.shard == FT_SHARD_FULL || (options->spread.shard == FT_SHARD_GRADIENTS &&
-                                                      kind == FT_TRAINING_PASS && !options->frozen);
+    return options->sharding.shard == FT_SHARD_FULL ||
+           (options->sharding.shard == FT_SHARD_GRADIENTS && kind == FT_TRAINING_PASS &&
+            !options->frozen);
 }
 
 void ft_model_sit_out(ft_model *model, ft_pass_kind kind, const ft_segments *segments) {
     ft_parameters *parameters = &model->parameters;
     ft_begin_pass(parameters, kind, segments);
-    for (int i = 0; i < parameters->route.count; i++) {
-        const ft_stop *stop = &parameters->route.stops[i];
-        const ft_loan loan = ft_borrow(parameters, stop->layer, stop->needs);
+    for (int i = 0; i < parameters->order.count; i++) {
+        const ft_layer_turn *turn = &parameters->order.turns[i];
+        const ft_loan loan = ft_borrow(parameters, turn->layer, turn->needs);
         ft_give_back(parameters, &loan);
     }
 }
 
 /* The loss, or with 2 the squares too. */
 static void sum_totals(ft_model *model, int64_t count) {
-    ft_courier_follow(&model->courier);
-    ft_courier_sum(&model->courier, &(ft_all_reduce){model->totals, true, count});
-    ft_courier_await(&model->courier);
+    ft_transfers_follow_compute(&model->transfers);
+    ft_transfers_all_reduce(&model->transfers, &(ft_all_reduce){model->totals, true, count});
+    ft_transfers_await(&model->transfers);
 }
 
 void ft_model_finish_evaluation(ft_model *model) {

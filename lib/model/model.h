@@ -45,13 +45,13 @@ typedef struct {
 typedef struct {
     const ft_layout *layout;
     ft_arena arena;
-    ft_courier courier;
+    ft_transfers transfers;
     ft_parameters parameters;
     ft_parameters adapters; /* zeroed if the layout has none; every rank holds all of them */
     ft_optimizer optimizer;
-    float *ferry;    /* [FT_PIECE_ELEMENTS] on the device, for saving and loading among ranks */
-    ft_group *group; /* told when those wait for other ranks; may be NULL */
-    ft_origin origin;
+    float *shared_piece; /* [FT_PIECE_ELEMENTS] on the device, for saving and loading among ranks */
+    ft_group *group;     /* told when those wait for other ranks; may be NULL */
+    ft_initial_weights initial;
     ft_totals *totals; /* on the device */
     ft_positions positions[FT_SIDES];
     int32_t *position_words[FT_SIDES]; /* on the device */
@@ -70,7 +70,7 @@ typedef struct {
     ft_precision precision;
     ft_optimizer_kind optimizer; /* without one, nothing is trained */
     bool averages;               /* the trained weights, from update to update */
-    ft_spread spread;
+    ft_sharding sharding;
     ft_group *group;
     size_t arena_bytes;
     bool check_arena;

@@ -5,7 +5,7 @@
 ft_status ft_optimizer_create(ft_optimizer *optimizer, ft_optimizer_kind kind, bool averages,
                               const ft_parameters *parameters, ft_error *error) {
     const ft_layout *layout = parameters->layout;
-    const ft_home home = parameters->gradients.home;
+    const ft_location location = parameters->gradients.location;
     *optimizer = (ft_optimizer){.kind = kind};
     if (kind == FT_NO_OPTIMIZER) {
         return FT_OK;
@@ -17,12 +17,12 @@ ft_status ft_optimizer_create(ft_optimizer *optimizer, ft_optimizer_kind kind, b
     static const ft_form factors[] = {FT_FP32_PER_ROW, FT_FP32_PER_COLUMN};
     for (int part = 0; part < 2; part++) {
         FT_TRY(ft_store_create(&optimizer->state[part], layout, parameters->arena,
-                               kind == FT_ADAMW ? FT_ALL_FP32 : factors[part], home, error));
+                               kind == FT_ADAMW ? FT_ALL_FP32 : factors[part], location, error));
         ft_store_take(&optimizer->state[part], FT_OPTIMIZER_STATE);
     }
     if (averages) {
-        FT_TRY(ft_store_create(&optimizer->average, layout, parameters->arena, FT_ALL_FP32, home,
-                               error));
+        FT_TRY(ft_store_create(&optimizer->average, layout, parameters->arena, FT_ALL_FP32,
+                               location, error));
         ft_store_take(&optimizer->average, FT_OPTIMIZER_STATE);
     }
     return FT_OK;
@@ -44,24 +44,24 @@ typedef struct {
     ft_parameters *parameters;
     const ft_optimizer_step *step;
     const ft_store *stores[STORE_COUNT];
-    ft_image images[STORE_COUNT]; /* on the device, of the layer in hand */
-    int listed;                   /* tensors */
+    ft_layer_values values[STORE_COUNT]; /* on the device, of the layer in hand */
+    int listed;                          /* tensors */
 } updater;
 
 static void list_tensors(updater *self, const ft_layer *layer) {
     const ft_layout *layout = self->parameters->layout;
-    const ft_image gradients = ft_gradients_on_device(self->parameters, layer);
+    const ft_layer_values gradients = ft_gradients_on_device(self->parameters, layer);
     for (int i = layer->first_tensor; i < layer->end_tensor; i++) {
         const ft_tensor *tensor = &layout->tensors[i];
         self->optimizer->tensors[self->listed++] = (ft_trained_tensor){
             .rows = tensor->rows,
             .columns = tensor->columns,
-            .weights = ft_tensor_in(self->images[MASTERS], layout, tensor),
+            .weights = ft_tensor_in(self->values[MASTERS], layout, tensor),
             .working_copy =
-                tensor->is_operand ? ft_tensor_in(self->images[STANDING], layout, tensor) : NULL,
+                tensor->is_operand ? ft_tensor_in(self->values[STANDING], layout, tensor) : NULL,
             .gradient = ft_tensor_in(gradients, layout, tensor),
-            .state = {ft_tensor_in(self->images[FIRST_STATE], layout, tensor),
-                      ft_tensor_in(self->images[SECOND_STATE], layout, tensor)},
+            .state = {ft_tensor_in(self->values[FIRST_STATE], layout, tensor),
+                      ft_tensor_in(self->values[SECOND_STATE], layout, tensor)},
             .weight_decay = tensor->decays ? (float)self->step->weight_decay : 0,
         };
     }
@@ -91,15 +91,15 @@ static void update_listed(updater *self) {
 static void follow_masters(const updater *self, const ft_layer *layer) {
     const ft_runtime *runtime = self->parameters->arena->runtime;
     const ft_layout *layout = self->parameters->layout;
-    const ft_image *images = self->images;
-    if (images[STANDING].data != NULL && layer->operands > layer->begin) {
-        FT_CALL(runtime, copy, FT_STREAM_COMPUTE, FT_DEVICE_TO_DEVICE, images[STANDING].data,
-                images[MASTERS].data, (size_t)(layer->operands - layer->begin) * sizeof(float));
+    const ft_layer_values *values = self->values;
+    if (values[STANDING].data != NULL && layer->operands > layer->begin) {
+        FT_CALL(runtime, copy, FT_STREAM_COMPUTE, FT_DEVICE_TO_DEVICE, values[STANDING].data,
+                values[MASTERS].data, (size_t)(layer->operands - layer->begin) * sizeof(float));
     }
-    for (int i = layer->first_tensor; i < layer->end_tensor && images[AVERAGE].data != NULL; i++) {
+    for (int i = layer->first_tensor; i < layer->end_tensor && values[AVERAGE].data != NULL; i++) {
         FT_CALL(runtime, blend,
-                &(ft_blend){.input = ft_matrix_in(images[MASTERS], layout, &layout->tensors[i]),
-                            .output = ft_matrix_in(images[AVERAGE], layout, &layout->tensors[i]),
+                &(ft_blend){.input = ft_matrix_in(values[MASTERS], layout, &layout->tensors[i]),
+                            .output = ft_matrix_in(values[AVERAGE], layout, &layout->tensors[i]),
                             .input_weight = (float)(1 - self->step->average_decay),
                             .output_weight = (float)self->step->average_decay});
     }
@@ -107,69 +107,70 @@ static void follow_masters(const updater *self, const ft_layer *layer) {
 
 /* ---- On the device: all tensors at once ---------------------------------------------------- */
 
-static void for_own_layers(updater *self, void (*visit)(updater *, const ft_layer *)) {
+static void for_own_layers(updater *self, void (*apply)(updater *, const ft_layer *)) {
     const ft_layout *layout = self->parameters->layout;
     for (int i = 0; i < layout->layer_count; i++) {
         if (ft_holds(&self->parameters->gradients, &layout->layers[i])) {
-            visit(self, &layout->layers[i]);
+            apply(self, &layout->layers[i]);
         }
     }
 }
 
-static void find_images(updater *self, const ft_layer *layer) {
+static void find_values(updater *self, const ft_layer *layer) {
     for (int i = 0; i < STORE_COUNT; i++) {
-        self->images[i] = ft_image_in(self->stores[i], layer);
+        self->values[i] = ft_values_in(self->stores[i], layer);
     }
 }
 
 static void list_in_place(updater *self, const ft_layer *layer) {
-    find_images(self, layer);
+    find_values(self, layer);
     list_tensors(self, layer);
 }
 
 static void follow_in_place(updater *self, const ft_layer *layer) {
-    find_images(self, layer);
+    find_values(self, layer);
     follow_masters(self, layer);
 }
 
 static void publish_weights(ft_parameters *parameters) {
     const ft_layout *layout = parameters->layout;
-    ft_courier_follow(parameters->courier);
+    ft_transfers_follow_compute(parameters->transfers);
     for (int i = 0; i < layout->layer_count; i++) {
-        const ft_image image = ft_image_in(ft_working_store(parameters), &layout->layers[i]);
-        ft_courier_broadcast(parameters->courier,
-                             &(ft_rooted){image.data,
-                                          ft_layer_bytes(layout, &layout->layers[i], image.form),
-                                          parameters->owners[i]});
+        const ft_layer_values values =
+            ft_values_in(ft_working_store(parameters), &layout->layers[i]);
+        ft_transfers_broadcast(parameters->transfers,
+                               &(ft_rooted){values.data,
+                                            ft_layer_bytes(layout, &layout->layers[i], values.form),
+                                            parameters->owners[i]});
     }
-    ft_courier_await(parameters->courier);
+    ft_transfers_await(parameters->transfers);
 }
 
 /* ---- From the host: a layer at a time ------------------------------------------------------ */
 
-static void copy_images(const updater *self, const ft_layer *layer, ft_direction direction) {
+static void copy_values(const updater *self, const ft_layer *layer, ft_direction direction) {
     ft_parameters *parameters = self->parameters;
     const bool upward = direction == FT_HOST_TO_DEVICE;
-    ft_courier_follow(parameters->courier);
+    ft_transfers_follow_compute(parameters->transfers);
     for (int i = 0; i < (upward ? STANDING : STORE_COUNT); i++) {
-        const ft_image home = ft_image_in(self->stores[i], layer);
-        char *copy = self->images[i].data;
-        if (home.data != NULL) {
-            ft_courier_copy(parameters->courier, direction, upward ? copy : home.data,
-                            upward ? home.data : copy,
-                            ft_layer_bytes(parameters->layout, layer, home.form));
+        const ft_layer_values stored = ft_values_in(self->stores[i], layer);
+        char *copy = self->values[i].data;
+        if (stored.data != NULL) {
+            ft_transfers_copy(parameters->transfers, direction, upward ? copy : stored.data,
+                              upward ? stored.data : copy,
+                              ft_layer_bytes(parameters->layout, layer, stored.form));
         }
     }
-    ft_courier_await(parameters->courier);
+    ft_transfers_await(parameters->transfers);
 }
 
 /* Not overlapped: the kernels move each byte far faster than the bus does. */
 static void update_through_device(updater *self, const ft_layer *layer) {
-    copy_images(self, layer, FT_HOST_TO_DEVICE);
+    copy_values(self, layer, FT_HOST_TO_DEVICE);
     list_tensors(self, layer);
     update_listed(self);
     follow_masters(self, layer);
-    copy_images(self, layer, FT_DEVICE_TO_HOST);
+    copy_values(self, layer, FT_DEVICE_TO_HOST);
 }
 
 static void update_from_host(updater *self) {
@@ -178,11 +179,12 @@ static void update_from_host(updater *self) {
         const ft_store *store = self->stores[i];
         if (ft_store_exists(store)) {
             const size_t bytes = ft_largest_layer_bytes(store->layout, store->form);
-            self->images[i] = (ft_image){ft_arena_take(arena, FT_WORKSPACE, bytes), store->form};
+            self->values[i] =
+                (ft_layer_values){ft_arena_take(arena, FT_WORKSPACE, bytes), store->form};
         }
     }
     for_own_layers(self, update_through_device);
-    ft_arena_release(arena, self->images[MASTERS].data);
+    ft_arena_release(arena, self->values[MASTERS].data);
 }
 
 void ft_optimizer_apply(ft_optimizer *optimizer, ft_parameters *parameters,
@@ -190,14 +192,14 @@ void ft_optimizer_apply(ft_optimizer *optimizer, ft_parameters *parameters,
     updater self = {optimizer, parameters, step,
                     .stores = {&parameters->masters, &optimizer->state[0], &optimizer->state[1],
                                &optimizer->average, &parameters->standing}};
-    if (parameters->options.spread.offload) {
+    if (parameters->options.sharding.offload) {
         update_from_host(&self);
         return;
     }
     for_own_layers(&self, list_in_place);
     update_listed(&self);
     for_own_layers(&self, follow_in_place);
-    if (parameters->options.spread.shard == FT_SHARD_GRADIENTS) {
+    if (parameters->options.sharding.shard == FT_SHARD_GRADIENTS) {
         publish_weights(parameters);
     }
 }

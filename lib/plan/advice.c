@@ -40,11 +40,11 @@ static bool free_recomputation(variation *changed) {
     return true;
 }
 
-static bool free_spread(variation *changed) {
+static bool free_sharding(variation *changed) {
     ft_plan_request *request = &changed->request;
-    const ft_spread *spread = &request->workload.spread;
+    const ft_sharding *sharding = &request->workload.sharding;
     const bool frees_shard =
-        spread->ranks > 1 && !request->may_shard && spread->shard != FT_SHARD_FULL;
+        sharding->ranks > 1 && !request->may_shard && sharding->shard != FT_SHARD_FULL;
     if (frees_shard) {
         ft_append(changed->flags, sizeof changed->flags, " --shard auto");
         request->may_shard = true;
@@ -55,11 +55,11 @@ static bool free_spread(variation *changed) {
 static bool free_offload(variation *changed) {
     ft_plan_request *request = &changed->request;
     if (request->workload.traits.is_host ||
-        (request->may_offload && !request->workload.spread.offload)) {
+        (request->may_offload && !request->workload.sharding.offload)) {
         return false;
     }
     ft_append(changed->flags, sizeof changed->flags, " --offload auto");
-    request->workload.spread.offload = false;
+    request->workload.sharding.offload = false;
     request->may_offload = true;
     return true;
 }
@@ -163,19 +163,19 @@ static ft_status offer_change(variation changed, bool (*change)(variation *), re
 /* The processes of one host share its memory, so only GPUs add room. */
 static ft_status offer_more_gpus(variation changed, remedies *list, ft_error *error) {
     ft_plan_request *request = &changed.request;
-    ft_spread *spread = &request->workload.spread;
+    ft_sharding *sharding = &request->workload.sharding;
     if (request->workload.traits.is_host) {
         return FT_OK;
     }
-    const int ranks = (int)ft_max(spread->ranks, 1);
+    const int ranks = (int)ft_max(sharding->ranks, 1);
     if (ranks == 1) {
         request->communication_bytes = request->workload.traits.collective_bytes;
     }
     request->may_shard = true;
-    request->may_offload = spread->offload = false;
+    request->may_offload = sharding->offload = false;
     for (int more = 2; more <= MOST_GPUS_ADVISED; more *= 2) {
         bool found = false;
-        spread->ranks = more;
+        sharding->ranks = more;
         FT_TRY(more > ranks ? fits(&changed, &found, error) : FT_OK);
         if (found) {
             ft_append(list->text, sizeof list->text,
@@ -246,7 +246,7 @@ static ft_status offer_shorter_rows(const variation *base, bool lighter_fits, re
 
 /* Tries changes that cost the user more and more, each on top of the harmless first ones. */
 static ft_status list_remedies(const ft_plan_request *request, remedies *list, ft_error *error) {
-    static bool (*const harmless[])(variation *) = {free_recomputation, free_spread};
+    static bool (*const harmless[])(variation *) = {free_recomputation, free_sharding};
     bool found = false;
     variation base = {.request = *request};
     for (size_t i = 0; i < FT_COUNT(harmless); i++) {

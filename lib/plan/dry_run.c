@@ -32,7 +32,7 @@ static ft_status start(dry_run *run, const ft_workload *workload, ft_error *erro
     const ft_model_options options = {.precision = workload->precision,
                                       .optimizer = workload->optimizer,
                                       .averages = workload->averages,
-                                      .spread = workload->spread,
+                                      .sharding = workload->sharding,
                                       .arena_bytes = UNLIMITED_BYTES};
     *run = (dry_run){.workload = workload};
     ft_meter_init(&run->meter, &workload->traits);
@@ -40,7 +40,7 @@ static ft_status start(dry_run *run, const ft_workload *workload, ft_error *erro
 }
 
 static ft_traffic traffic_since(const dry_run *run, ft_traffic before) {
-    const ft_traffic now = run->model.courier.traffic;
+    const ft_traffic now = run->model.transfers.traffic;
     return (ft_traffic){now.between_ranks - before.between_ranks, now.with_host - before.with_host};
 }
 
@@ -70,7 +70,7 @@ static double cost_of_fetching(const dry_run *run, int sublayer) {
     const ft_layout *layout = run->workload->layout;
     const size_t bytes = ft_layer_bytes(layout, layout->chain[sublayer].layer,
                                         ft_travelling_form(&run->model.parameters));
-    return ft_weights_travel(&run->workload->spread)
+    return ft_weights_travel(&run->workload->sharding)
                ? ft_traffic_cost(run->workload, (ft_traffic){(double)bytes, 0})
                : 0;
 }
@@ -106,7 +106,7 @@ static void run_update(dry_run *run, const ft_batch_size *size, const ft_segment
                                          .observer = run};
     ft_model_begin_update(&run->model);
     ft_model_train(&run->model, &batch, 0, &options);
-    const ft_traffic before = run->model.courier.traffic;
+    const ft_traffic before = run->model.transfers.traffic;
     ft_model_sit_out(&run->model, FT_TRAINING_PASS, segments); /* moves what any pass moves */
     run->further_traffic = traffic_since(run, before);
     ft_model_finish_gradients(&run->model);

@@ -12,7 +12,7 @@ typedef struct {
     ft_precision precision;
     ft_optimizer_kind optimizer;
     bool averages;
-    ft_spread spread;
+    ft_sharding sharding;
 } ft_workload;
 
 /* The time that these bytes take, in FLOPs at the best rate. */

@@ -26,13 +26,14 @@ static void set_memory(const ft_plan_request *request, const ft_measurement *mea
 }
 
 static ft_plan empty_plan(const ft_plan_request *request) {
-    return (ft_plan){.precision = request->workload.precision, .spread = request->workload.spread};
+    return (ft_plan){.precision = request->workload.precision,
+                     .sharding = request->workload.sharding};
 }
 
 ft_plan_request ft_request_as_planned(const ft_plan_request *request, const ft_plan *plan) {
     ft_plan_request held = *request;
     held.workload.precision = plan->precision;
-    held.workload.spread = plan->spread;
+    held.workload.sharding = plan->sharding;
     held.may_shard = held.may_offload = false;
     return held;
 }
@@ -141,7 +142,7 @@ static int64_t next_batch_size(int64_t update_examples, int64_t examples) {
 static ft_status plan_training(const ft_plan_request *request, ft_plan *best, ft_error *error) {
     const ft_lengths *lengths = request->training.lengths;
     const ft_batch_size *ceiling = &request->training.ceiling;
-    const bool is_raised = ft_gradients_travel(&request->workload.spread) &&
+    const bool is_raised = ft_gradients_travel(&request->workload.sharding) &&
                            ft_total_tokens(&request->travelling_ceiling) > ft_total_tokens(ceiling);
     ft_plan candidate;
     bool found = false;

@@ -41,7 +41,7 @@ typedef struct {
     ft_usage arena;
     size_t host_bytes; /* offloaded; part of planned_bytes if the device is the host */
     ft_precision precision;
-    ft_spread spread;
+    ft_sharding sharding;
     ft_batch_size training_capacity, evaluation_capacity;
     int32_t generation_examples;
     ft_segments segments;
@@ -55,12 +55,12 @@ static inline bool ft_fits_host(const ft_plan_request *request, const ft_plan *p
     return request->host_budget == 0 || plan->host_bytes <= request->host_budget;
 }
 
-/* The request, held to the plan's precision and spread. */
+/* The request, held to the plan's precision and sharding. */
 ft_plan_request ft_request_as_planned(const ft_plan_request *request, const ft_plan *plan);
 
 ft_status ft_make_plan(const ft_plan_request *request, ft_plan *plan, ft_error *error);
 
-/* In the workload's own precision and spread. */
+/* In the workload's own precision and sharding. */
 ft_status ft_plan_schedule(const ft_plan_request *request, ft_plan *plan, ft_error *error);
 
 /* Likewise, for training alone and at exactly this capacity. */

@@ -7,7 +7,7 @@ static bool trains_base(const ft_workload *workload) {
 }
 
 static bool allows(const ft_plan_request *request, ft_shard shard, bool offload) {
-    const ft_spread *asked = &request->workload.spread;
+    const ft_sharding *asked = &request->workload.sharding;
     if (asked->ranks <= 1) {
         return shard == FT_SHARD_NONE;
     }
@@ -22,11 +22,11 @@ static bool allows(const ft_plan_request *request, ft_shard shard, bool offload)
 
 /* A frozen model's bf16 copy is its only one, and sharded gradients take the fp32 weights along.
  * An owner that converts a layer does so for all ranks, which costs too little to keep a copy. */
-static ft_status plan_spread(const ft_plan_request *request, ft_shard shard, bool offload,
-                             ft_plan *plan, ft_error *error) {
+static ft_status plan_sharding(const ft_plan_request *request, ft_shard shard, bool offload,
+                               ft_plan *plan, ft_error *error) {
     ft_plan_request variant = *request;
-    variant.workload.spread.shard = shard;
-    variant.workload.spread.offload = offload;
+    variant.workload.sharding.shard = shard;
+    variant.workload.sharding.offload = offload;
     const bool may_convert = request->workload.precision == FT_BF16_STANDING &&
                              trains_base(&request->workload) && shard != FT_SHARD_GRADIENTS;
     if (!may_convert || offload || shard != FT_SHARD_FULL) {
@@ -55,7 +55,7 @@ static bool is_as_asked(const ft_plan_request *request, const ft_plan *plan) {
 }
 
 ft_status ft_make_plan(const ft_plan_request *request, ft_plan *plan, ft_error *error) {
-    const bool must_offload = request->workload.spread.offload;
+    const bool must_offload = request->workload.sharding.offload;
     bool has_plan = false;
     for (int offload = must_offload; offload <= (must_offload || request->may_offload); offload++) {
         for (ft_shard shard = FT_SHARD_NONE; shard <= FT_SHARD_FULL; shard++) {
@@ -63,7 +63,7 @@ ft_status ft_make_plan(const ft_plan_request *request, ft_plan *plan, ft_error *
                 continue;
             }
             ft_plan candidate;
-            FT_TRY(plan_spread(request, shard, offload, &candidate, error));
+            FT_TRY(plan_sharding(request, shard, offload, &candidate, error));
             if (!has_plan || is_better(request, &candidate, plan)) {
                 *plan = candidate;
             }

@@ -37,9 +37,10 @@ static bool arena_checks_wanted(void) {
 
 static ft_status fill_weights(ft_engine *engine, ft_error *error) {
     const ft_job *job = engine->job;
-    const ft_origin origin = {job->weights, job->stored_vocabulary,
-                              .key = ft_random((uint64_t)job->config->seed, FT_RANDOM_WEIGHTS)};
-    FT_TRY(ft_model_load(&engine->model, &engine->staging, &origin, error));
+    const ft_initial_weights initial = {
+        job->weights, job->stored_vocabulary,
+        .key = ft_random((uint64_t)job->config->seed, FT_RANDOM_WEIGHTS)};
+    FT_TRY(ft_model_load(&engine->model, &engine->staging, &initial, error));
     if (job->adapter_folder == NULL) {
         return FT_OK;
     }
@@ -63,13 +64,13 @@ ft_status ft_engine_start(ft_engine *engine, ft_error *error) {
     engine->planned_bytes = plan->planned_bytes;
     FT_TRY(ft_group_largest(job->group, &engine->planned_bytes, error));
 
-    ft_spread spread = plan->spread;
-    spread.rank = seat.rank;
+    ft_sharding sharding = plan->sharding;
+    sharding.rank = seat.rank;
     const ft_model_options options = {
         .precision = plan->precision,
         .optimizer = engine->fitting.request.workload.optimizer,
         .averages = engine->fitting.request.workload.averages,
-        .spread = spread,
+        .sharding = sharding,
         .group = job->group,
         .arena_bytes = plan->arena.total,
         .check_arena = arena_checks_wanted(),

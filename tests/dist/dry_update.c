@@ -14,12 +14,12 @@ static bool never(void *group) {
     return false;
 }
 
-static ft_status update(const ft_layout *layout, const ft_runtime *runtime, ft_spread spread,
+static ft_status update(const ft_layout *layout, const ft_runtime *runtime, ft_sharding sharding,
                         size_t bucket_bytes, ft_error *error) {
     const ft_model_options options = {.precision = FT_FP32,
                                       .optimizer = FT_ADAFACTOR,
                                       .arena_bytes = 3 * FT_GIB,
-                                      .spread = spread,
+                                      .sharding = sharding,
                                       .bucket_bytes = bucket_bytes};
     static const ft_segments no_segments;
     ft_model model;
@@ -47,7 +47,7 @@ static ft_status run(const ft_config *config, ft_group *group, ft_runtime *runti
     FT_TRY(ft_runtime_open_cuda(runtime, &(ft_device_options){.ordinal = seat.local_rank},
                                 &(bool){false}, error));
     FT_CALL(runtime, connect, &(ft_peers){seat.rank, seat.ranks, NULL, 60, exchange, never, group});
-    FT_TRY(update(layout, runtime, (ft_spread){.rank = seat.rank, .ranks = seat.ranks},
+    FT_TRY(update(layout, runtime, (ft_sharding){.rank = seat.rank, .ranks = seat.ranks},
                   (size_t)config->ddp_bucket_cap_mb * FT_MIB, error));
     runtime->backend->disconnect(runtime->device);
     return FT_OK;

@@ -55,7 +55,7 @@ static record run_update(const ft_layout *layout, const ft_segments *segments, i
     const ft_model_options options = {.precision = FT_BF16_STANDING,
                                       .optimizer = FT_ADAFACTOR,
                                       .arena_bytes = 80 * FT_GIB,
-                                      .spread.ranks = 2,
+                                      .sharding.ranks = 2,
                                       .bucket_bytes = 25 * FT_MIB};
     ft_model model;
     ft_error error;
@@ -98,34 +98,34 @@ static void all_but_the_embedding_leaves_during_the_last_backward_pass(void) {
 
 /* ---- Sharded ------------------------------------------------------------------------------- */
 
-/* Bytes of errands, in the order of the courier's stream. */
+/* Bytes of transfers, in the order of their stream. */
 static struct {
     double queued, marked, awaited;
     double before_latest_product;
-    double hidden; /* with a product queued between the errand and the wait for it */
-} errands;
+    double hidden; /* with a product queued between the transfer and the wait for it */
+} transfers;
 
-static void note_errand(ft_device *device, const ft_rooted *op) {
+static void note_transfer(ft_device *device, const ft_rooted *op) {
     (void)device;
-    errands.queued += (double)op->bytes;
+    transfers.queued += (double)op->bytes;
 }
 
 static void note_product(ft_device *device, const ft_matmul *op) {
     (void)device, (void)op;
-    errands.before_latest_product = errands.queued;
+    transfers.before_latest_product = transfers.queued;
 }
 
 static void note_mark(ft_device *device, ft_stream stream, ft_event *event) {
     (void)device, (void)event;
-    errands.marked = stream == FT_STREAM_COLLECTIVE ? errands.queued : errands.marked;
+    transfers.marked = stream == FT_STREAM_COLLECTIVE ? transfers.queued : transfers.marked;
 }
 
 static void note_wait(ft_device *device, ft_stream stream, ft_event *event) {
     (void)device, (void)event;
     if (stream == FT_STREAM_COMPUTE) {
-        errands.hidden +=
-            fmax(0, fmin(errands.marked, errands.before_latest_product) - errands.awaited);
-        errands.awaited = errands.marked;
+        transfers.hidden +=
+            fmax(0, fmin(transfers.marked, transfers.before_latest_product) - transfers.awaited);
+        transfers.awaited = transfers.marked;
     }
 }
 
@@ -139,7 +139,7 @@ static void sharded_layers_travel_while_others_compute(void) {
     ft_meter meter;
     ft_meter_init(&meter, &traits);
     ft_backend backend = *meter.runtime.backend;
-    backend.broadcast = backend.reduce = note_errand;
+    backend.broadcast = backend.reduce = note_transfer;
     backend.matmul = note_product;
     backend.record_event = note_mark;
     backend.await_event = note_wait;
@@ -147,7 +147,7 @@ static void sharded_layers_travel_while_others_compute(void) {
 
     const ft_model_options options = {.precision = FT_BF16_PER_USE,
                                       .optimizer = FT_ADAFACTOR,
-                                      .spread = {FT_SHARD_FULL, .rank = 1, .ranks = 4},
+                                      .sharding = {FT_SHARD_FULL, .rank = 1, .ranks = 4},
                                       .arena_bytes = 80 * FT_GIB};
     static const ft_segments none;
     const ft_batch batch = ft_batch_outline((ft_batch_size){1, {64, 64}, {64, 64}}, &traits);
@@ -157,10 +157,11 @@ static void sharded_layers_travel_while_others_compute(void) {
     ft_model_train(&model, &batch, 0, &(ft_training_options){.segments = &none, .last = true});
     ft_model_finish_gradients(&model);
     ft_model_end_update(&model);
-    CU_ASSERT(errands.awaited == errands.queued && errands.queued > 8.0 * (double)layout.elements);
-    EXPECT(errands.hidden >= 0.75 * errands.queued, "only %.1f%% was hidden",
-           100 * errands.hidden / errands.queued);
-    printf("[%.1f%%] ", 100 * errands.hidden / errands.queued);
+    CU_ASSERT(transfers.awaited == transfers.queued &&
+              transfers.queued > 8.0 * (double)layout.elements);
+    EXPECT(transfers.hidden >= 0.75 * transfers.queued, "only %.1f%% was hidden",
+           100 * transfers.hidden / transfers.queued);
+    printf("[%.1f%%] ", 100 * transfers.hidden / transfers.queued);
     ft_model_destroy(&model);
     ft_layout_destroy(&layout);
 }

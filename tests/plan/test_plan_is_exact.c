@@ -22,7 +22,7 @@ static void draw_case(random_case *self, uint64_t seed, const ft_traits *traits)
     self->workload.precision = traits->has_bf16 ? roll(&draws, FT_FP32, FT_BF16_PER_USE) : FT_FP32;
     self->workload.optimizer = roll(&draws, FT_ADAMW, FT_ADAFACTOR);
     self->workload.averages = roll(&draws, 0, 1);
-    self->workload.spread.offload = roll(&draws, 0, 2) == 0;
+    self->workload.sharding.offload = roll(&draws, 0, 2) == 0;
     if (roll(&draws, 0, 2) == 0) {
         const ft_lora lora = {roll(&draws, 1, 9), 8, .dropout = 0.25 * roll(&draws, 0, 1)};
         static const char *const targets[] = {"v", "wo", "EncDecAttention.q", "all-linear"};
@@ -49,7 +49,7 @@ static ft_totals run_case(const random_case *self, const ft_runtime *runtime,
     const ft_model_options options = {.precision = self->workload.precision,
                                       .optimizer = self->workload.optimizer,
                                       .averages = self->workload.averages,
-                                      .spread = self->workload.spread,
+                                      .sharding = self->workload.sharding,
                                       .arena_bytes = training.peak.total,
                                       .check_arena = check_arena};
     test_model run;
@@ -105,17 +105,17 @@ static void every_rank_peaks_at_the_same_byte(void) {
         random_case drawn;
         draw_case(&drawn, seed, &traits[seed % FT_COUNT(traits)]);
         dice draws = {~seed, 0};
-        ft_spread *spread = &drawn.workload.spread;
-        spread->ranks = roll(&draws, 2, 24);
-        spread->shard =
-            spread->offload ? FT_SHARD_FULL : roll(&draws, FT_SHARD_NONE, FT_SHARD_FULL);
+        ft_sharding *sharding = &drawn.workload.sharding;
+        sharding->ranks = roll(&draws, 2, 24);
+        sharding->shard =
+            sharding->offload ? FT_SHARD_FULL : roll(&draws, FT_SHARD_NONE, FT_SHARD_FULL);
         ft_measurement first;
         ft_measurement other;
         ft_error error;
         REQUIRE_OK(
             ft_measure_training(&drawn.workload, &drawn.size, &drawn.segments, &first, &error),
             error);
-        spread->rank = roll(&draws, 1, spread->ranks - 1);
+        sharding->rank = roll(&draws, 1, sharding->ranks - 1);
         REQUIRE_OK(
             ft_measure_training(&drawn.workload, &drawn.size, &drawn.segments, &other, &error),
             error);

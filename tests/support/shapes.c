@@ -92,7 +92,8 @@ void create_test_model(test_model *self, const ft_layout *layout, const ft_runti
     ft_error error;
     REQUIRE_OK(ft_staging_create(&self->staging, runtime, FT_MIB, &error), error);
     REQUIRE_OK(ft_model_create(&self->model, layout, runtime, options, &error), error);
-    REQUIRE_OK(ft_model_load(&self->model, &self->staging, &(ft_origin){.key = 3}, &error), error);
+    REQUIRE_OK(ft_model_load(&self->model, &self->staging, &(ft_initial_weights){.key = 3}, &error),
+               error);
     pack_rows(self, runtime, size);
 }
 

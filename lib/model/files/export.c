@@ -7,36 +7,36 @@ static const ft_store *store_of(ft_model *model, ft_which_weights which) {
                                         : &ft_trained_parameters(model)->masters;
 }
 
-/* Without a store, from the origin. */
-static ft_inventory list_model(const ft_layout *layout, const ft_store *store) {
+/* Without a store, from the initial weights. */
+static ft_file_contents list_model(const ft_layout *layout, const ft_store *store) {
     const ft_saved_head head = ft_architecture_saved_head(&layout->architecture);
-    ft_inventory inventory = {.must_be_finite = true};
+    ft_file_contents contents = {.must_be_finite = true};
     for (int i = 0; i < layout->tensor_count; i++) {
         const ft_tensor *tensor = &layout->tensors[i];
-        ft_inventory_add(&inventory, store, tensor, tensor->name, "",
-                         tensor == layout->head_tensor ? head.factor : 1);
+        ft_file_contents_add(&contents, store, tensor, tensor->name, "",
+                             tensor == layout->head_tensor ? head.factor : 1);
     }
     if (head.stored && layout->head == layout->embedding) {
-        ft_inventory_add(&inventory, store, layout->head_tensor, "lm_head.weight", "", 1);
+        ft_file_contents_add(&contents, store, layout->head_tensor, "lm_head.weight", "", 1);
     }
-    return inventory;
+    return contents;
 }
 
-ft_inventory ft_list_changes(ft_model *model, ft_which_weights which) {
+ft_file_contents ft_list_changes(ft_model *model, ft_which_weights which) {
     const ft_layout *layout = model->layout;
     if (layout->adapters == NULL) {
         return list_model(layout, store_of(model, which));
     }
-    ft_inventory inventory = {.must_be_finite = true};
-    ft_inventory_add_all(&inventory, layout->adapters, store_of(model, which), "");
-    return inventory;
+    ft_file_contents contents = {.must_be_finite = true};
+    ft_file_contents_add_all(&contents, layout->adapters, store_of(model, which), "");
+    return contents;
 }
 
 ft_status ft_model_save_changes(ft_model *model, ft_staging *staging, ft_which_weights which,
                                 const char *folder, ft_error *error) {
     const bool has_adapters = model->layout->adapters != NULL;
-    FT_TRY(ft_inventory_save(ft_list_changes(model, which), model, staging, folder,
-                             has_adapters ? FT_ADAPTER_WEIGHTS : FT_WEIGHTS_FILE, error));
+    FT_TRY(ft_file_contents_save(ft_list_changes(model, which), model, staging, folder,
+                                 has_adapters ? FT_ADAPTER_WEIGHTS : FT_WEIGHTS_FILE, error));
     return has_adapters && folder != NULL ? ft_write_adapter_config(model->layout, folder, error)
                                           : FT_OK;
 }
@@ -53,15 +53,15 @@ ft_status ft_model_save_result(ft_model *model, ft_staging *staging, ft_which_we
     }
     FT_TRY(ft_model_save_changes(model, staging, which, folder != NULL ? subfolder.text : NULL,
                                  error));
-    ft_inventory merged = list_model(model->layout, NULL);
+    ft_file_contents merged = list_model(model->layout, NULL);
     merged.merged_adapters = store_of(model, which);
-    return ft_inventory_save(merged, model, staging, folder, FT_WEIGHTS_FILE, error);
+    return ft_file_contents_save(merged, model, staging, folder, FT_WEIGHTS_FILE, error);
 }
 
 size_t ft_model_result_bytes(ft_model *model) {
-    size_t bytes = ft_inventory_bytes(list_model(model->layout, NULL));
+    size_t bytes = ft_file_contents_bytes(list_model(model->layout, NULL));
     if (model->layout->adapters != NULL) {
-        bytes += ft_inventory_bytes(ft_list_changes(model, FT_LATEST_WEIGHTS));
+        bytes += ft_file_contents_bytes(ft_list_changes(model, FT_LATEST_WEIGHTS));
     }
     return ft_store_exists(&model->optimizer.average) ? 2 * bytes : bytes;
 }
@@ -69,7 +69,7 @@ size_t ft_model_result_bytes(ft_model *model) {
 ft_status ft_model_save_gradients(ft_model *model, ft_staging *staging, const char *path,
                                   ft_error *error) {
     const ft_parameters *trained = ft_trained_parameters(model);
-    ft_inventory inventory = {.must_be_finite = true};
-    ft_inventory_add_all(&inventory, trained->layout, &trained->gradients, "");
-    return ft_inventory_save(inventory, model, staging, path, NULL, error);
+    ft_file_contents contents = {.must_be_finite = true};
+    ft_file_contents_add_all(&contents, trained->layout, &trained->gradients, "");
+    return ft_file_contents_save(contents, model, staging, path, NULL, error);
 }

@@ -1,10 +1,10 @@
 /* Writing a model's tensors as safetensors, under transformers' and PEFT's names. All ranks make
  * these calls together: rank 0 says where to, and the others pass NULL. Values that are not finite
  * are refused. */
-#ifndef FT_MODEL_EXPORT_H
-#define FT_MODEL_EXPORT_H
+#ifndef FT_MODEL_FILES_EXPORT_H
+#define FT_MODEL_FILES_EXPORT_H
 
-#include "model/files/tensor_list.h"
+#include "model/files/contents.h"
 
 #define FT_WEIGHTS_FILE "model.safetensors"
 #define FT_ADAPTER_FOLDER "adapter"
@@ -22,7 +22,7 @@ size_t ft_model_result_bytes(ft_model *model);
 /* Only what training changes: the whole model, or else the adapters. */
 ft_status ft_model_save_changes(ft_model *model, ft_staging *staging, ft_which_weights which,
                                 const char *folder, ft_error *error);
-ft_inventory ft_list_changes(ft_model *model, ft_which_weights which);
+ft_file_contents ft_list_changes(ft_model *model, ft_which_weights which);
 
 /* During an update, once the gradients are finished. */
 ft_status ft_model_save_gradients(ft_model *model, ft_staging *staging, const char *path,

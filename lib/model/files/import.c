@@ -3,69 +3,69 @@
 #include "base/hash.h"
 #include "model/files/piece_copier.h"
 
-static ft_status put_weights(ft_porter *porter, const ft_parameters *parameters,
+static ft_status put_weights(ft_piece_copier *copier, const ft_parameters *parameters,
                              const ft_piece *piece, ft_error *error) {
-    ft_model *model = porter->model;
-    FT_TRY(ft_porter_put(porter, &parameters->masters, piece, error));
-    FT_TRY(ft_porter_put(porter, &parameters->standing, piece, error));
+    ft_model *model = copier->model;
+    FT_TRY(ft_copier_put(copier, &parameters->masters, piece, error));
+    FT_TRY(ft_copier_put(copier, &parameters->standing, piece, error));
     return parameters == ft_trained_parameters(model)
-               ? ft_porter_put(porter, &model->optimizer.average, piece, error)
+               ? ft_copier_put(copier, &model->optimizer.average, piece, error)
                : FT_OK;
 }
 
 /* Every rank reads all of the files, so that their fingerprints can be compared. */
-static ft_status load_tensor(ft_porter *porter, const ft_tensor *tensor, ft_error *error) {
-    ft_model *model = porter->model;
-    const bool is_compared = model->courier.among_ranks && model->origin.weights != NULL;
+static ft_status load_tensor(ft_piece_copier *copier, const ft_tensor *tensor, ft_error *error) {
+    ft_model *model = copier->model;
+    const bool is_compared = model->transfers.among_ranks && model->initial.weights != NULL;
     if (!is_compared &&
         !ft_holds(ft_working_store(&model->parameters), &model->layout->layers[tensor->layer])) {
         return FT_OK;
     }
     for (ft_piece piece = {.tensor = tensor}; ft_next_piece(&piece, ft_tensor_elements(tensor));) {
-        FT_TRY(ft_origin_read(&model->origin, model->layout, tensor, piece.first, piece.count,
-                              porter->values, error));
+        FT_TRY(ft_initial_weights_read(&model->initial, model->layout, tensor, piece.first,
+                                       piece.count, copier->values, error));
         if (is_compared) {
             model->fingerprint =
-                ft_hash(model->fingerprint, porter->values, (size_t)piece.count * sizeof(float));
+                ft_hash(model->fingerprint, copier->values, (size_t)piece.count * sizeof(float));
         }
-        FT_TRY(put_weights(porter, &model->parameters, &piece, error));
+        FT_TRY(put_weights(copier, &model->parameters, &piece, error));
     }
     return FT_OK;
 }
 
-static ft_status draw_adapter(ft_porter *porter, const ft_tensor *tensor, ft_error *error) {
-    ft_model *model = porter->model;
+static ft_status draw_adapter(ft_piece_copier *copier, const ft_tensor *tensor, ft_error *error) {
+    ft_model *model = copier->model;
     for (ft_piece piece = {.tensor = tensor}; ft_next_piece(&piece, ft_tensor_elements(tensor));) {
-        ft_origin_draw_adapter(&model->origin, tensor, piece.first, piece.count, porter->values);
-        FT_TRY(put_weights(porter, &model->adapters, &piece, error));
+        ft_draw_initial_adapter(&model->initial, tensor, piece.first, piece.count, copier->values);
+        FT_TRY(put_weights(copier, &model->adapters, &piece, error));
     }
     return FT_OK;
 }
 
-static ft_status load_all(ft_porter *porter, ft_error *error) {
-    const ft_model *model = porter->model;
+static ft_status load_all(ft_piece_copier *copier, ft_error *error) {
+    const ft_model *model = copier->model;
     const ft_layout *layout = model->layout;
     for (int i = 0; i < layout->tensor_count; i++) {
-        FT_TRY(load_tensor(porter, &layout->tensors[i], error));
+        FT_TRY(load_tensor(copier, &layout->tensors[i], error));
     }
     for (int i = 0; layout->adapters != NULL && i < layout->adapters->tensor_count; i++) {
-        FT_TRY(draw_adapter(porter, &layout->adapters->tensors[i], error));
+        FT_TRY(draw_adapter(copier, &layout->adapters->tensors[i], error));
     }
     for (int side = 0; side < FT_SIDES; side++) {
         const size_t bytes = ft_positions_bytes(model->positions[side]);
         void *words = NULL;
-        FT_TRY(ft_staging_take(porter->staging, bytes, &words, error));
+        FT_TRY(ft_staging_take(copier->staging, bytes, &words, error));
         ft_positions_pack(&layout->architecture, side == FT_SOURCE, model->positions[side], words);
-        FT_CALL(porter->staging->runtime, copy, FT_STREAM_COMPUTE, FT_HOST_TO_DEVICE,
+        FT_CALL(copier->staging->runtime, copy, FT_STREAM_COMPUTE, FT_HOST_TO_DEVICE,
                 model->position_words[side], words, bytes);
     }
     return FT_OK;
 }
 
-ft_status ft_model_load(ft_model *model, ft_staging *staging, const ft_origin *origin,
+ft_status ft_model_load(ft_model *model, ft_staging *staging, const ft_initial_weights *initial,
                         ft_error *error) {
-    model->origin = *origin;
-    ft_porter porter;
-    const ft_status status = ft_porter_start(&porter, model, staging, FT_PREPARING, error);
-    return ft_porter_finish(&porter, status == FT_OK ? load_all(&porter, error) : status, error);
+    model->initial = *initial;
+    ft_piece_copier copier;
+    const ft_status status = ft_copier_start(&copier, model, staging, FT_PREPARING, error);
+    return ft_copier_finish(&copier, status == FT_OK ? load_all(&copier, error) : status, error);
 }

@@ -1,12 +1,12 @@
 /* Giving a new model its weights. They are streamed, and a rank keeps only its share. */
-#ifndef FT_MODEL_IMPORT_H
-#define FT_MODEL_IMPORT_H
+#ifndef FT_MODEL_FILES_IMPORT_H
+#define FT_MODEL_FILES_IMPORT_H
 
 #include "device/staging.h"
 #include "model/model.h"
 
-/* The origin's files must stay open for as long as the model may be saved. */
-ft_status ft_model_load(ft_model *model, ft_staging *staging, const ft_origin *origin,
+/* The files of `initial` must stay open for as long as the model may be saved. */
+ft_status ft_model_load(ft_model *model, ft_staging *staging, const ft_initial_weights *initial,
                         ft_error *error);
 
 #endif

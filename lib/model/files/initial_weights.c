@@ -6,52 +6,52 @@
 #include "base/numbers.h"
 #include "base/random.h"
 
-void ft_origin_destroy(ft_origin *origin) {
-    free(origin->column_sums);
-    *origin = (ft_origin){0};
+void ft_initial_weights_destroy(ft_initial_weights *initial) {
+    free(initial->column_sums);
+    *initial = (ft_initial_weights){0};
 }
 
 /* ---- From files ---------------------------------------------------------------------------- */
 
-static ft_status find_stored(const ft_origin *origin, const ft_layout *layout,
+static ft_status find_stored(const ft_initial_weights *initial, const ft_layout *layout,
                              const ft_tensor *tensor, const ft_stored_tensor **stored,
                              ft_error *error) {
     const ft_stored_tensor *embedding =
-        tensor == layout->embedding_tensor ? ft_find_embedding(origin->weights) : NULL;
+        tensor == layout->embedding_tensor ? ft_find_embedding(initial->weights) : NULL;
     ft_shape shape = ft_tensor_shape(tensor);
     if (tensor == layout->embedding_tensor || tensor == layout->head_tensor) {
-        shape.sizes[0] = origin->stored_vocabulary;
+        shape.sizes[0] = initial->stored_vocabulary;
     }
-    return ft_weights_require(origin->weights, embedding != NULL ? embedding->name : tensor->name,
+    return ft_weights_require(initial->weights, embedding != NULL ? embedding->name : tensor->name,
                               shape, stored, error);
 }
 
 ft_status ft_layout_check_weights(const ft_layout *layout, const ft_weights *weights,
                                   int stored_vocabulary, ft_error *error) {
-    const ft_origin origin = {.weights = weights, .stored_vocabulary = stored_vocabulary};
+    const ft_initial_weights initial = {.weights = weights, .stored_vocabulary = stored_vocabulary};
     for (int i = 0; i < layout->tensor_count; i++) {
         const ft_stored_tensor *stored = NULL;
-        FT_TRY(find_stored(&origin, layout, &layout->tensors[i], &stored, error));
+        FT_TRY(find_stored(&initial, layout, &layout->tensors[i], &stored, error));
     }
     return FT_OK;
 }
 
 /* values[0 .. stored_count) have been read; the rest lie beyond the stored rows. */
-static ft_status extend_with_mean(ft_origin *origin, int64_t columns, int64_t first,
+static ft_status extend_with_mean(ft_initial_weights *initial, int64_t columns, int64_t first,
                                   int64_t stored_count, int64_t count, float *values,
                                   ft_error *error) {
     if (first == 0) {
-        free(origin->column_sums);
-        origin->column_sums = calloc((size_t)columns, sizeof *origin->column_sums);
+        free(initial->column_sums);
+        initial->column_sums = calloc((size_t)columns, sizeof *initial->column_sums);
     }
-    if (origin->column_sums == NULL) {
+    if (initial->column_sums == NULL) {
         return FT_OUT_OF_MEMORY(error);
     }
     for (int64_t i = 0, column = first % columns; i < count; i++) {
         if (i < stored_count) {
-            origin->column_sums[column] += values[i];
+            initial->column_sums[column] += values[i];
         } else {
-            values[i] = (float)(origin->column_sums[column] / origin->stored_vocabulary);
+            values[i] = (float)(initial->column_sums[column] / initial->stored_vocabulary);
         }
         column = column + 1 < columns ? column + 1 : 0;
     }
@@ -68,9 +68,9 @@ static float standard_normal(uint64_t key, uint64_t index) {
     return sqrtf(-2 * logf(radius)) * cosf(2 * (float)M_PI * turn);
 }
 
-static void draw_weights(const ft_origin *origin, double factor, const ft_tensor *tensor,
+static void draw_weights(const ft_initial_weights *initial, double factor, const ft_tensor *tensor,
                          int64_t first, int64_t count, float *values) {
-    const uint64_t key = ft_random(origin->key, (uint64_t)tensor->offset);
+    const uint64_t key = ft_random(initial->key, (uint64_t)tensor->offset);
     const float deviation = (float)(factor * tensor->initial_deviation);
     for (int64_t i = 0; i < count; i++) {
         values[i] = tensor->rows == 0 ? (float)factor
@@ -78,9 +78,9 @@ static void draw_weights(const ft_origin *origin, double factor, const ft_tensor
     }
 }
 
-void ft_origin_draw_adapter(const ft_origin *origin, const ft_tensor *tensor, int64_t first,
-                            int64_t count, float *values) {
-    const uint64_t key = ft_random(origin->key, ~(uint64_t)tensor->offset);
+void ft_draw_initial_adapter(const ft_initial_weights *initial, const ft_tensor *tensor,
+                             int64_t first, int64_t count, float *values) {
+    const uint64_t key = ft_random(initial->key, ~(uint64_t)tensor->offset);
     const double bound = sqrt(3) * tensor->initial_deviation;
     for (int64_t i = 0; i < count; i++) {
         const double share = (double)(ft_random(key, (uint64_t)(first + i)) >> 11) * 0x1p-53;
@@ -90,20 +90,22 @@ void ft_origin_draw_adapter(const ft_origin *origin, const ft_tensor *tensor, in
 
 /* ---- Either -------------------------------------------------------------------------------- */
 
-ft_status ft_origin_read(ft_origin *origin, const ft_layout *layout, const ft_tensor *tensor,
-                         int64_t first, int64_t count, float *values, ft_error *error) {
-    if (origin->weights == NULL) {
-        draw_weights(origin, layout->architecture.initializer_factor, tensor, first, count, values);
+ft_status ft_initial_weights_read(ft_initial_weights *initial, const ft_layout *layout,
+                                  const ft_tensor *tensor, int64_t first, int64_t count,
+                                  float *values, ft_error *error) {
+    if (initial->weights == NULL) {
+        draw_weights(initial, layout->architecture.initializer_factor, tensor, first, count,
+                     values);
         return FT_OK;
     }
     const ft_stored_tensor *stored = NULL;
-    FT_TRY(find_stored(origin, layout, tensor, &stored, error));
+    FT_TRY(find_stored(initial, layout, tensor, &stored, error));
     const int64_t stored_count = ft_min(count, stored->elements - first);
     if (stored_count > 0) {
-        FT_TRY(ft_weights_read(origin->weights, stored, first, stored_count, values, error));
+        FT_TRY(ft_weights_read(initial->weights, stored, first, stored_count, values, error));
     }
     return stored->elements < ft_tensor_elements(tensor)
-               ? extend_with_mean(origin, tensor->columns, first, stored_count, count, values,
+               ? extend_with_mean(initial, tensor->columns, first, stored_count, count, values,
                                   error)
                : FT_OK;
 }

@@ -1,6 +1,6 @@
 /* The weights that a model starts from, in fp32 on the host: those of files, or drawn at random. */
-#ifndef FT_MODEL_ORIGIN_H
-#define FT_MODEL_ORIGIN_H
+#ifndef FT_MODEL_FILES_INITIAL_WEIGHTS_H
+#define FT_MODEL_FILES_INITIAL_WEIGHTS_H
 
 #include "model/layout.h"
 
@@ -9,20 +9,21 @@ typedef struct {
     int stored_vocabulary;     /* rows of the stored embedding and head; the rest are their mean */
     uint64_t key;              /* for all that is drawn, which adapters always are */
     double *column_sums;       /* [d_model], of a table that is growing */
-} ft_origin;
+} ft_initial_weights;
 
-void ft_origin_destroy(ft_origin *origin);
+void ft_initial_weights_destroy(ft_initial_weights *initial);
 
 /* Whether `weights` has every tensor of the layout in the right shape. Reads headers only. */
 ft_status ft_layout_check_weights(const ft_layout *layout, const ft_weights *weights,
                                   int stored_vocabulary, ft_error *error);
 
 /* Elements [first, first + count) of a tensor. Calls for one tensor come in order. */
-ft_status ft_origin_read(ft_origin *origin, const ft_layout *layout, const ft_tensor *tensor,
-                         int64_t first, int64_t count, float *values, ft_error *error);
+ft_status ft_initial_weights_read(ft_initial_weights *initial, const ft_layout *layout,
+                                  const ft_tensor *tensor, int64_t first, int64_t count,
+                                  float *values, ft_error *error);
 
 /* Likewise, of a new adapter, as PEFT makes one: a uniform A, and a B of zeros. */
-void ft_origin_draw_adapter(const ft_origin *origin, const ft_tensor *tensor, int64_t first,
-                            int64_t count, float *values);
+void ft_draw_initial_adapter(const ft_initial_weights *initial, const ft_tensor *tensor,
+                             int64_t first, int64_t count, float *values);
 
 #endif

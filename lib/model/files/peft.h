@@ -1,6 +1,6 @@
 /* Adapters as PEFT keeps them: a folder with these two files. */
-#ifndef FT_MODEL_PEFT_H
-#define FT_MODEL_PEFT_H
+#ifndef FT_MODEL_FILES_PEFT_H
+#define FT_MODEL_FILES_PEFT_H
 
 #include "base/json.h"
 #include "model/layout.h"

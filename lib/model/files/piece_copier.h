@@ -1,7 +1,7 @@
-/* Carries values between the host and a model's stores, wherever those live, a piece of a tensor
+/* Copies values between the host and a model's stores, wherever those live, a piece of a tensor
  * at a time. So no rank ever holds more of a model than its share and one piece. */
-#ifndef FT_MODEL_PORTER_H
-#define FT_MODEL_PORTER_H
+#ifndef FT_MODEL_FILES_PIECE_COPIER_H
+#define FT_MODEL_FILES_PIECE_COPIER_H
 
 #include "device/staging.h"
 #include "model/model.h"
@@ -11,7 +11,7 @@ typedef struct {
     ft_staging *staging; /* with room for a piece */
     ft_activity activity;
     float *values; /* [FT_PIECE_ELEMENTS] */
-} ft_porter;
+} ft_piece_copier;
 
 typedef struct {
     const ft_tensor *tensor;
@@ -21,24 +21,24 @@ typedef struct {
 /* Steps through a tensor's `elements`, starting from {tensor}. False after the last piece. */
 bool ft_next_piece(ft_piece *piece, int64_t elements);
 
-/* Waits for the device, and so for the courier. Finish whatever the outcome, by passing that on. */
-ft_status ft_porter_start(ft_porter *porter, ft_model *model, ft_staging *staging,
+/* Waits for the device and its transfers. Finish whatever the outcome, by passing that on. */
+ft_status ft_copier_start(ft_piece_copier *copier, ft_model *model, ft_staging *staging,
                           ft_activity activity, ft_error *error);
-ft_status ft_porter_finish(ft_porter *porter, ft_status status, ft_error *error);
+ft_status ft_copier_finish(ft_piece_copier *copier, ft_status status, ft_error *error);
 
-static inline bool ft_porter_leads(const ft_porter *porter) {
-    return porter->model->parameters.options.spread.rank == 0;
+static inline bool ft_copier_is_rank_0(const ft_piece_copier *copier) {
+    return copier->model->parameters.options.sharding.rank == 0;
 }
 
 /* Writes `values` into the store, if this rank holds the piece there. */
-ft_status ft_porter_put(ft_porter *porter, const ft_store *store, const ft_piece *piece,
+ft_status ft_copier_put(ft_piece_copier *copier, const ft_store *store, const ft_piece *piece,
                         ft_error *error);
 
 /* Reads the piece, which is fp32, into rank 0's `values`. All ranks call it, unless all hold it. */
-ft_status ft_porter_get(ft_porter *porter, const ft_store *store, const ft_piece *piece,
+ft_status ft_copier_get(ft_piece_copier *copier, const ft_store *store, const ft_piece *piece,
                         ft_error *error);
 
 /* On all ranks: gives them the `values` of rank 0. */
-ft_status ft_porter_share(ft_porter *porter, const ft_piece *piece, ft_error *error);
+ft_status ft_copier_share(ft_piece_copier *copier, const ft_piece *piece, ft_error *error);
 
 #endif

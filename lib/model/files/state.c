@@ -6,34 +6,34 @@
 #define STATE_FILE "optimizer.safetensors"
 
 /* Under the names that PyTorch's AdamW and transformers' Adafactor give their state. */
-static void list_moments(ft_inventory *inventory, const ft_optimizer *optimizer,
+static void list_moments(ft_file_contents *contents, const ft_optimizer *optimizer,
                          const ft_tensor *tensor) {
     static const char *const whole[] = {".exp_avg", ".exp_avg_sq"};
     static const char *const factored[] = {".exp_avg_sq_row", ".exp_avg_sq_col"};
     const bool is_factored = optimizer->kind == FT_ADAFACTOR && tensor->rows > 0;
     for (int part = 0; part < 2; part++) {
         if (ft_form_elements(tensor, optimizer->state[part].form) > 0) {
-            ft_inventory_add(inventory, &optimizer->state[part], tensor, tensor->name,
-                             (is_factored ? factored : whole)[part], 1);
+            ft_file_contents_add(contents, &optimizer->state[part], tensor, tensor->name,
+                                 (is_factored ? factored : whole)[part], 1);
         }
     }
 }
 
-static ft_inventory list_state(ft_model *model) {
+static ft_file_contents list_state(ft_model *model) {
     const ft_layout *layout = ft_trained_layout(model->layout);
-    ft_inventory inventory = {0};
+    ft_file_contents contents = {0};
     for (int i = 0; i < layout->tensor_count; i++) {
-        list_moments(&inventory, &model->optimizer, &layout->tensors[i]);
+        list_moments(&contents, &model->optimizer, &layout->tensors[i]);
     }
     if (ft_store_exists(&model->optimizer.average)) {
-        ft_inventory_add_all(&inventory, layout, &model->optimizer.average, ".ema");
+        ft_file_contents_add_all(&contents, layout, &model->optimizer.average, ".ema");
     }
     /* A head that is saved with its scale folded in has been rounded; this is the exact one. */
     if (layout == model->layout && ft_architecture_saved_head(&layout->architecture).factor != 1) {
-        ft_inventory_add(&inventory, &model->parameters.masters, layout->head_tensor,
-                         layout->head_tensor->name, "", 1);
+        ft_file_contents_add(&contents, &model->parameters.masters, layout->head_tensor,
+                             layout->head_tensor->name, "", 1);
     }
-    return inventory;
+    return contents;
 }
 
 ft_status ft_model_save_trained(ft_model *model, ft_staging *staging, const char *folder,
@@ -43,25 +43,25 @@ ft_status ft_model_save_trained(ft_model *model, ft_staging *staging, const char
 
 ft_status ft_model_load_trained(ft_model *model, ft_staging *staging, const char *folder,
                                 ft_error *error) {
-    return ft_inventory_load(ft_list_changes(model, FT_LATEST_WEIGHTS), model, staging, folder,
-                             model->layout->adapters != NULL ? FT_ADAPTER_WEIGHTS : FT_WEIGHTS_FILE,
-                             error);
+    return ft_file_contents_load(
+        ft_list_changes(model, FT_LATEST_WEIGHTS), model, staging, folder,
+        model->layout->adapters != NULL ? FT_ADAPTER_WEIGHTS : FT_WEIGHTS_FILE, error);
 }
 
 ft_status ft_model_save_state(ft_model *model, ft_staging *staging, const char *folder,
                               ft_error *error) {
-    return ft_inventory_save(list_state(model), model, staging, folder, STATE_FILE, error);
+    return ft_file_contents_save(list_state(model), model, staging, folder, STATE_FILE, error);
 }
 
 ft_status ft_model_load_state(ft_model *model, ft_staging *staging, const char *folder,
                               ft_error *error) {
-    return ft_inventory_load(list_state(model), model, staging, folder, STATE_FILE, error);
+    return ft_file_contents_load(list_state(model), model, staging, folder, STATE_FILE, error);
 }
 
 size_t ft_model_trained_bytes(ft_model *model) {
-    return ft_inventory_bytes(ft_list_changes(model, FT_LATEST_WEIGHTS));
+    return ft_file_contents_bytes(ft_list_changes(model, FT_LATEST_WEIGHTS));
 }
 
 size_t ft_model_state_bytes(ft_model *model) {
-    return ft_inventory_bytes(list_state(model));
+    return ft_file_contents_bytes(list_state(model));
 }

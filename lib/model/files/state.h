@@ -3,8 +3,8 @@
  *
  * All ranks make these calls together, between updates. Rank 0 names the folder and does all
  * the file I/O; the others pass NULL and need no access to it. */
-#ifndef FT_MODEL_STATE_H
-#define FT_MODEL_STATE_H
+#ifndef FT_MODEL_FILES_STATE_H
+#define FT_MODEL_FILES_STATE_H
 
 #include "device/staging.h"
 #include "model/model.h"

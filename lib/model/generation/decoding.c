@@ -4,8 +4,8 @@
 
 #include "base/numbers.h"
 #include "model/t5/loss.h"
+#include "model/t5/projection.h"
 #include "model/t5/stack.h"
-#include "model/t5/sublayers.h"
 
 static ft_step step_of(const ft_traits *traits, int32_t rows, int32_t length) {
     return (ft_step){rows, traits->round_rows(rows), length};
@@ -34,9 +34,9 @@ size_t ft_decoding_staging_bytes(const ft_search_settings *settings, int32_t exa
 /* ---- The caches ---------------------------------------------------------------------------- */
 
 static ft_matrix project_memory(const ft_pass *pass, const ft_layer *layer, ft_matrix memory) {
-    const ft_visit visit = ft_begin_visit(pass, FT_TARGET, layer, FT_NEEDS_WEIGHTS);
-    const ft_matrix keys_values = ft_keep_projection(&visit, FT_MEMORY_MATRIX, memory);
-    ft_end_visit(&visit);
+    const ft_borrowed_layer borrowed = ft_borrow_layer(pass, FT_TARGET, layer, FT_NEEDS_WEIGHTS);
+    const ft_matrix keys_values = ft_keep_projection(&borrowed, FT_MEMORY_MATRIX, memory);
+    ft_give_back_layer(&borrowed);
     return keys_values;
 }
 

@@ -7,8 +7,8 @@
  *
  * A step is the decoder's usual forward pass on one row for each live beam, with attention reading
  * from the caches. Cross-attention's keys and values exist once for each source. */
-#ifndef FT_MODEL_DECODING_H
-#define FT_MODEL_DECODING_H
+#ifndef FT_MODEL_GENERATION_DECODING_H
+#define FT_MODEL_GENERATION_DECODING_H
 
 #include "device/staging.h"
 #include "model/generation/search.h"

@@ -8,8 +8,8 @@
  *     step     1        2    2        3     3        beams after step 3: 0 1 3 and 0 1 4
  *
  * Only live beams are rows of a step. An example that is done has none. */
-#ifndef FT_MODEL_SEARCH_H
-#define FT_MODEL_SEARCH_H
+#ifndef FT_MODEL_GENERATION_SEARCH_H
+#define FT_MODEL_GENERATION_SEARCH_H
 
 #include "config/config.h"
 #include "weights/architecture.h"

@@ -1,8 +1,8 @@
 /* The layers that a pass borrows, in order. Knowing that lets the next layer be fetched while this
  * one computes, and lets a rank without examples keep the others company. Each borrowing is checked
- * against the route, so the two cannot drift apart. */
-#ifndef FT_MODEL_ROUTE_H
-#define FT_MODEL_ROUTE_H
+ * against this order, so the two cannot drift apart. */
+#ifndef FT_MODEL_PARAMETERS_LAYER_ORDER_H
+#define FT_MODEL_PARAMETERS_LAYER_ORDER_H
 
 #include "model/layout.h"
 #include "model/segments.h"
@@ -23,20 +23,20 @@ typedef enum {
 typedef struct {
     const ft_layer *layer;
     ft_needs needs;
-} ft_stop;
+} ft_layer_turn;
 
 typedef struct {
-    ft_stop *stops; /* [ft_most_stops] */
+    ft_layer_turn *turns; /* [ft_most_turns] */
     int count;
-} ft_route;
+} ft_layer_order;
 
 /* Three for each sublayer, and ample for the layers that exist once. */
-static inline size_t ft_most_stops(const ft_layout *layout) {
+static inline size_t ft_most_turns(const ft_layout *layout) {
     return 3 * (size_t)layout->chain_length + 16;
 }
 
 /* `segments` matters only to a training pass. */
-void ft_route_draw(ft_route *route, const ft_layout *layout, ft_pass_kind kind,
-                   const ft_segments *segments);
+void ft_order_layers(ft_layer_order *order, const ft_layout *layout, ft_pass_kind kind,
+                     const ft_segments *segments);
 
 #endif

@@ -9,8 +9,9 @@ static ft_status create_stores(ft_parameters *parameters, ft_error *error) {
     const ft_parameter_options *options = &parameters->options;
     const ft_layout *layout = parameters->layout;
     const bool has_standing = options->precision == FT_BF16_STANDING;
-    const ft_home owned = {parameters->owners, options->spread.rank, options->spread.offload};
-    const ft_home working = ft_weights_travel(&options->spread) ? owned : (ft_home){0};
+    const ft_location owned = {parameters->owners, options->sharding.rank,
+                               options->sharding.offload};
+    const ft_location working = ft_weights_travel(&options->sharding) ? owned : (ft_location){0};
     if (!has_standing || !options->frozen) {
         FT_TRY(ft_store_create(&parameters->masters, layout, parameters->arena, FT_ALL_FP32,
                                has_standing ? owned : working, error));
@@ -27,31 +28,31 @@ static ft_status create_stores(ft_parameters *parameters, ft_error *error) {
 }
 
 ft_status ft_parameters_create(ft_parameters *parameters, const ft_layout *layout, ft_arena *arena,
-                               ft_courier *courier, const ft_parameter_options *options,
+                               ft_transfers *transfers, const ft_parameter_options *options,
                                ft_error *error) {
-    const ft_spread *spread = &options->spread;
-    const bool is_sharded = spread->shard != FT_SHARD_NONE;
-    FT_ASSERT(spread->shard != FT_SHARD_AUTO && (!is_sharded || spread->ranks > 1));
-    FT_ASSERT(!spread->offload || spread->ranks <= 1 || spread->shard == FT_SHARD_FULL);
+    const ft_sharding *sharding = &options->sharding;
+    const bool is_sharded = sharding->shard != FT_SHARD_NONE;
+    FT_ASSERT(sharding->shard != FT_SHARD_AUTO && (!is_sharded || sharding->ranks > 1));
+    FT_ASSERT(!sharding->offload || sharding->ranks <= 1 || sharding->shard == FT_SHARD_FULL);
     *parameters = (ft_parameters){
         .layout = layout,
         .arena = arena,
-        .courier = courier,
+        .transfers = transfers,
         .options = *options,
-        .owners = is_sharded ? ft_deal_layers(layout, spread->ranks) : NULL,
+        .owners = is_sharded ? ft_deal_layers(layout, sharding->ranks) : NULL,
         .contributions = calloc((size_t)layout->layer_count, sizeof(int)),
-        .route.stops = calloc(ft_most_stops(layout), sizeof(ft_stop)),
+        .order.turns = calloc(ft_most_turns(layout), sizeof(ft_layer_turn)),
     };
     if ((is_sharded && parameters->owners == NULL) || parameters->contributions == NULL ||
-        parameters->route.stops == NULL) {
+        parameters->order.turns == NULL) {
         return FT_OUT_OF_MEMORY(error);
     }
     FT_TRY(create_stores(parameters, error));
     ft_store_take(&parameters->masters, FT_WEIGHTS);
     ft_store_take(&parameters->standing, FT_WEIGHTS);
-    if (ft_weights_travel(spread)) {
-        parameters->weight_berths =
-            ft_take_berths(parameters, FT_WEIGHTS, ft_travelling_form(parameters));
+    if (ft_weights_travel(sharding)) {
+        parameters->weight_slots =
+            ft_take_slots(parameters, FT_WEIGHTS, ft_travelling_form(parameters));
     }
     return FT_OK;
 }
@@ -62,12 +63,12 @@ void ft_parameters_destroy(ft_parameters *parameters) {
     ft_store_destroy(&parameters->gradients);
     free(parameters->owners);
     free(parameters->contributions);
-    free(parameters->route.stops);
+    free(parameters->order.turns);
     *parameters = (ft_parameters){0};
 }
 
 static bool gradients_travel(const ft_parameters *parameters) {
-    return !parameters->options.frozen && ft_gradients_travel(&parameters->options.spread);
+    return !parameters->options.frozen && ft_gradients_travel(&parameters->options.sharding);
 }
 
 /* ---- Gradients that stay on every rank ----------------------------------------------------- */
@@ -81,8 +82,8 @@ static void complete_next_layer(ft_parameters *parameters) {
     /* The last layer is the embedding, which is large and late: nothing waits to go with it. */
     const bool is_at_end = parameters->complete_layers >= parameters->layout->layer_count - 1;
     if ((size_t)bucket.count * sizeof(float) >= parameters->options.bucket_bytes || is_at_end) {
-        ft_courier_follow(parameters->courier);
-        ft_courier_sum(parameters->courier, &bucket);
+        ft_transfers_follow_compute(parameters->transfers);
+        ft_transfers_all_reduce(parameters->transfers, &bucket);
         parameters->bucket_begin = end;
     }
 }
@@ -98,32 +99,32 @@ static void count_contribution(ft_parameters *parameters, const ft_layer *layer)
 /* ---- Passes -------------------------------------------------------------------------------- */
 
 void ft_begin_pass(ft_parameters *parameters, ft_pass_kind kind, const ft_segments *segments) {
-    FT_ASSERT(parameters->next_stop == parameters->route.count);
-    parameters->next_stop = parameters->route.count = 0;
-    if (ft_weights_travel(&parameters->options.spread) ||
+    FT_ASSERT(parameters->next_turn == parameters->order.count);
+    parameters->next_turn = parameters->order.count = 0;
+    if (ft_weights_travel(&parameters->options.sharding) ||
         (kind == FT_TRAINING_PASS && gradients_travel(parameters))) {
-        ft_route_draw(&parameters->route, parameters->layout, kind, segments);
-        ft_set_out(parameters);
+        ft_order_layers(&parameters->order, parameters->layout, kind, segments);
+        ft_start_streaming(parameters);
     }
 }
 
 ft_loan ft_borrow(ft_parameters *parameters, const ft_layer *layer, ft_needs needs) {
     ft_loan loan = {.layer = layer};
     if ((needs & FT_NEEDS_WEIGHTS) != 0) {
-        loan.weights = ft_image_in(ft_working_store(parameters), layer);
+        loan.weights = ft_values_in(ft_working_store(parameters), layer);
     }
     if ((needs & FT_NEEDS_GRADIENTS) != 0) {
         FT_ASSERT(layer->index >= parameters->complete_layers);
-        loan.gradients = ft_image_in(&parameters->gradients, layer);
+        loan.gradients = ft_values_in(&parameters->gradients, layer);
     }
-    if (parameters->route.count > 0) {
-        ft_arrive(parameters, needs, &loan);
+    if (parameters->order.count > 0) {
+        ft_await_streamed_layer(parameters, needs, &loan);
     }
     if (loan.weights.data != NULL && loan.weights.form == FT_ALL_FP32 &&
         parameters->options.precision != FT_FP32 && layer->operands < layer->end) {
         loan.workspace = ft_arena_take(parameters->arena, FT_WORKSPACE,
                                        ft_layer_bytes(parameters->layout, layer, FT_BF16_OPERANDS));
-        const ft_image narrow = {loan.workspace, FT_BF16_OPERANDS};
+        const ft_layer_values narrow = {loan.workspace, FT_BF16_OPERANDS};
         ft_narrow_layer(parameters, layer, loan.weights, narrow);
         loan.weights = narrow;
     }
@@ -146,7 +147,7 @@ void ft_give_back(ft_parameters *parameters, const ft_loan *loan) {
 void ft_gradients_begin(ft_parameters *parameters) {
     FT_ASSERT(!parameters->options.frozen);
     if (gradients_travel(parameters)) {
-        parameters->gradient_berths = ft_take_berths(parameters, FT_GRADIENTS, FT_ALL_FP32);
+        parameters->gradient_slots = ft_take_slots(parameters, FT_GRADIENTS, FT_ALL_FP32);
     }
     ft_store_take(&parameters->gradients, FT_GRADIENTS);
     parameters->sends_buckets = false;
@@ -156,22 +157,22 @@ void ft_gradients_begin(ft_parameters *parameters) {
 }
 
 void ft_gradients_end(ft_parameters *parameters) {
-    ft_courier_await(parameters->courier);
+    ft_transfers_await(parameters->transfers);
     ft_arena_release(parameters->arena, gradients_travel(parameters)
-                                            ? parameters->gradient_berths.block
+                                            ? parameters->gradient_slots.block
                                             : parameters->gradients.block);
 }
 
-ft_image ft_gradients_on_device(ft_parameters *parameters, const ft_layer *layer) {
-    const ft_image home = ft_image_in(&parameters->gradients, layer);
-    if (!parameters->gradients.home.on_host) {
-        return home;
+ft_layer_values ft_gradients_on_device(ft_parameters *parameters, const ft_layer *layer) {
+    const ft_layer_values stored = ft_values_in(&parameters->gradients, layer);
+    if (!parameters->gradients.location.on_host) {
+        return stored;
     }
-    const ft_image copy = {parameters->gradient_berths.block, home.form};
-    ft_courier_follow(parameters->courier);
-    ft_courier_copy(parameters->courier, FT_HOST_TO_DEVICE, copy.data, home.data,
-                    ft_layer_bytes(parameters->layout, layer, home.form));
-    ft_courier_await(parameters->courier);
+    const ft_layer_values copy = {parameters->gradient_slots.block, stored.form};
+    ft_transfers_follow_compute(parameters->transfers);
+    ft_transfers_copy(parameters->transfers, FT_HOST_TO_DEVICE, copy.data, stored.data,
+                      ft_layer_bytes(parameters->layout, layer, stored.form));
+    ft_transfers_await(parameters->transfers);
     return copy;
 }
 
@@ -182,8 +183,8 @@ void ft_finish_gradients(ft_parameters *parameters, double *squares) {
     while (!gradients_travel(parameters) && parameters->complete_layers < layout->layer_count) {
         complete_next_layer(parameters);
     }
-    ft_courier_await(parameters->courier);
-    if (!store->home.on_host) {
+    ft_transfers_await(parameters->transfers);
+    if (!store->location.on_host) {
         FT_CALL(parameters->arena->runtime, sum_squares, (const float *)store->block,
                 (int64_t)(store->bytes / sizeof(float)), squares);
         return;
@@ -191,7 +192,7 @@ void ft_finish_gradients(ft_parameters *parameters, double *squares) {
     for (const ft_layer *layer = layout->layers; layer < layout->layers + layout->layer_count;
          layer++) {
         if (ft_holds(store, layer)) {
-            const ft_image gradients = ft_gradients_on_device(parameters, layer);
+            const ft_layer_values gradients = ft_gradients_on_device(parameters, layer);
             FT_CALL(parameters->arena->runtime, sum_squares, (const float *)gradients.data,
                     layer->end - layer->begin, squares);
         }

@@ -2,8 +2,8 @@
  * on; the work never knows where its weights and gradients live in between, or in which type.
  *
  * One layer is borrowed at a time. That may take workspace, which giving it back releases. */
-#ifndef FT_MODEL_PARAMETERS_H
-#define FT_MODEL_PARAMETERS_H
+#ifndef FT_MODEL_PARAMETERS_PARAMETERS_H
+#define FT_MODEL_PARAMETERS_PARAMETERS_H
 
 #include "model/parameters/layer_order.h"
 #include "model/parameters/store.h"
@@ -12,8 +12,7 @@
 typedef enum {
     FT_FP32,
     FT_BF16_STANDING, /* a bf16 copy of all weights, which the optimizer keeps fresh */
-    FT_BF16_PER_USE,  /* each layer is converted when it is borrowed: slower, 2 bytes a weight less
-                       */
+    FT_BF16_PER_USE,  /* converted on each borrowing: slower, but 2 bytes a weight less */
 } ft_precision;
 
 static inline ft_dtype ft_working_type(ft_precision precision) {
@@ -22,21 +21,21 @@ static inline ft_dtype ft_working_type(ft_precision precision) {
 
 typedef struct {
     ft_precision precision;
-    ft_spread spread;
+    ft_sharding sharding;
     bool frozen;         /* there are no gradients, and a standing copy is the only one */
     size_t bucket_bytes; /* finished gradients that stay on every rank leave in such amounts */
 } ft_parameter_options;
 
-/* Room for two layers in transit: one at each end of a block. */
+/* Room for two layers that are streamed: one at each end of a block. */
 typedef struct {
     char *block;
     size_t bytes;
-} ft_berths;
+} ft_slots;
 
 typedef struct {
     const ft_layout *layout;
     ft_arena *arena;
-    ft_courier *courier;
+    ft_transfers *transfers;
     ft_parameter_options options;
     int *owners; /* by layer; NULL unless sharded */
     ft_store masters, standing, gradients;
@@ -48,19 +47,19 @@ typedef struct {
     int64_t bucket_begin; /* elements before this have left in a bucket */
 
     /* For whatever travels */
-    ft_route route; /* no stops unless the pass moves something */
-    int next_stop;
-    ft_berths weight_berths, gradient_berths;
+    ft_layer_order order; /* no turns unless the pass moves something */
+    int next_turn;
+    ft_slots weight_slots, gradient_slots;
     struct {
         int layer; /* -1: none yet */
-        ft_image image;
-        int count; /* so far, which tells the berth */
+        ft_layer_values values;
+        int count; /* so far, which tells the slot */
     } fetched;
 } ft_parameters;
 
 /* The weights start as zeros. Destroy the parameters whatever the outcome. */
 ft_status ft_parameters_create(ft_parameters *parameters, const ft_layout *layout, ft_arena *arena,
-                               ft_courier *courier, const ft_parameter_options *options,
+                               ft_transfers *transfers, const ft_parameter_options *options,
                                ft_error *error);
 void ft_parameters_destroy(ft_parameters *parameters);
 
@@ -74,8 +73,8 @@ void ft_begin_pass(ft_parameters *parameters, ft_pass_kind kind, const ft_segmen
 
 typedef struct {
     const ft_layer *layer;
-    ft_image weights;   /* with the matrices in the working type */
-    ft_image gradients; /* to add to; none if frozen */
+    ft_layer_values weights;   /* with the matrices in the working type */
+    ft_layer_values gradients; /* to add to; none if frozen */
     void *workspace;
 } ft_loan;
 
@@ -91,6 +90,6 @@ void ft_gradients_end(ft_parameters *parameters);
 void ft_finish_gradients(ft_parameters *parameters, double *squares);
 
 /* Between passes: a layer's gradients on the device, until the next call. This rank holds them. */
-ft_image ft_gradients_on_device(ft_parameters *parameters, const ft_layer *layer);
+ft_layer_values ft_gradients_on_device(ft_parameters *parameters, const ft_layer *layer);
 
 #endif

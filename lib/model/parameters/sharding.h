@@ -9,8 +9,8 @@
  * (*) Without a standing bf16 copy the fp32 weights are the ones that passes read.
  *
  * Offloading moves whatever a rank holds to pinned host memory. */
-#ifndef FT_MODEL_SPREAD_H
-#define FT_MODEL_SPREAD_H
+#ifndef FT_MODEL_PARAMETERS_SHARDING_H
+#define FT_MODEL_PARAMETERS_SHARDING_H
 
 #include "config/config.h"
 #include "model/layout.h"
@@ -19,15 +19,15 @@ typedef struct {
     ft_shard shard; /* never FT_SHARD_AUTO; with several ranks and `offload`, FT_SHARD_FULL */
     bool offload;
     int rank, ranks; /* 0 or 1 ranks: alone. Otherwise the device is connected. */
-} ft_spread;
+} ft_sharding;
 
 /* Whether passes fetch their weights, or send their gradients away. */
-static inline bool ft_weights_travel(const ft_spread *spread) {
-    return spread->offload || spread->shard == FT_SHARD_FULL;
+static inline bool ft_weights_travel(const ft_sharding *sharding) {
+    return sharding->offload || sharding->shard == FT_SHARD_FULL;
 }
 
-static inline bool ft_gradients_travel(const ft_spread *spread) {
-    return spread->offload || spread->shard != FT_SHARD_NONE;
+static inline bool ft_gradients_travel(const ft_sharding *sharding) {
+    return sharding->offload || sharding->shard != FT_SHARD_NONE;
 }
 
 /* The owner of each layer, the same on all ranks; NULL if out of memory. The caller frees it. */

@@ -20,7 +20,7 @@ ft_dtype ft_form_type(const ft_tensor *tensor, ft_form form) {
     return form == FT_BF16_OPERANDS && tensor->is_operand ? FT_BF16 : FT_F32;
 }
 
-/* Of a layer's image, up to a tensor with this index and offset. */
+/* Of a layer's values, up to a tensor with this index and offset. */
 static size_t bytes_before(const ft_layout *layout, const ft_layer *layer, ft_form form, int index,
                            int64_t offset) {
     if (is_factored(form)) {
@@ -47,35 +47,36 @@ size_t ft_largest_layer_bytes(const ft_layout *layout, ft_form form) {
     return largest;
 }
 
-void *ft_tensor_in(ft_image image, const ft_layout *layout, const ft_tensor *tensor) {
-    if (image.data == NULL || ft_form_elements(tensor, image.form) == 0) {
+void *ft_tensor_in(ft_layer_values values, const ft_layout *layout, const ft_tensor *tensor) {
+    if (values.data == NULL || ft_form_elements(tensor, values.form) == 0) {
         return NULL;
     }
-    return image.data + bytes_before(layout, &layout->layers[tensor->layer], image.form,
-                                     (int)(tensor - layout->tensors), tensor->offset);
+    return values.data + bytes_before(layout, &layout->layers[tensor->layer], values.form,
+                                      (int)(tensor - layout->tensors), tensor->offset);
 }
 
-ft_matrix ft_matrix_in(ft_image image, const ft_layout *layout, const ft_tensor *tensor) {
-    return (ft_matrix){ft_tensor_in(image, layout, tensor), ft_form_type(tensor, image.form),
+ft_matrix ft_matrix_in(ft_layer_values values, const ft_layout *layout, const ft_tensor *tensor) {
+    return (ft_matrix){ft_tensor_in(values, layout, tensor), ft_form_type(tensor, values.form),
                        ft_max(tensor->rows, 1), tensor->columns, tensor->columns};
 }
 
 ft_status ft_store_create(ft_store *store, const ft_layout *layout, ft_arena *arena, ft_form form,
-                          ft_home home, ft_error *error) {
+                          ft_location location, ft_error *error) {
     const size_t layers = (size_t)layout->layer_count;
-    *store = (ft_store){layout, arena, form, home, .offsets = calloc(2 * layers, sizeof(size_t))};
+    *store =
+        (ft_store){layout, arena, form, location, .offsets = calloc(2 * layers, sizeof(size_t))};
     if (store->offsets == NULL) {
         return FT_OUT_OF_MEMORY(error);
     }
     size_t *shares = store->offsets + layers; /* by owner; there are no more owners than layers */
     for (size_t i = 0; i < layers; i++) {
-        size_t *share = &shares[home.owners != NULL ? home.owners[i] : 0];
+        size_t *share = &shares[location.owners != NULL ? location.owners[i] : 0];
         store->offsets[i] = *share;
         *share += ft_layer_bytes(layout, &layout->layers[i], form);
         store->bytes = ft_max_size(store->bytes, *share);
     }
     void *block = NULL;
-    if (home.on_host) {
+    if (location.on_host) {
         FT_TRY(ft_arena_pin(arena, store->bytes, &block, error));
     }
     store->block = block;
@@ -83,7 +84,7 @@ ft_status ft_store_create(ft_store *store, const ft_layout *layout, ft_arena *ar
 }
 
 void ft_store_destroy(ft_store *store) {
-    if (store->home.on_host && store->block != NULL) {
+    if (store->location.on_host && store->block != NULL) {
         FT_CALL(store->arena->runtime, release_pinned, store->block);
     }
     free(store->offsets);
@@ -91,7 +92,7 @@ void ft_store_destroy(ft_store *store) {
 }
 
 void ft_store_take(ft_store *store, ft_use use) {
-    if (ft_store_exists(store) && !store->home.on_host) {
+    if (ft_store_exists(store) && !store->location.on_host) {
         store->block = ft_arena_take(store->arena, use, store->bytes);
         FT_CALL(store->arena->runtime, fill, store->block, 0, store->bytes);
     }

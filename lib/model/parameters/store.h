@@ -1,8 +1,8 @@
 /* One kind of value for every parameter, such as its weight or its gradient: the layers of it that
  * this rank holds, end to end in one block. The block is as large as the largest rank's share, so
  * that one plan is exact for all ranks. */
-#ifndef FT_MODEL_STORE_H
-#define FT_MODEL_STORE_H
+#ifndef FT_MODEL_PARAMETERS_STORE_H
+#define FT_MODEL_PARAMETERS_STORE_H
 
 #include "device/arena.h"
 #include "model/layout.h"
@@ -25,24 +25,24 @@ ft_dtype ft_form_type(const ft_tensor *tensor, ft_form form);
 typedef struct {
     char *data; /* NULL: there are none */
     ft_form form;
-} ft_image;
+} ft_layer_values;
 
-void *ft_tensor_in(ft_image image, const ft_layout *layout, const ft_tensor *tensor);
+void *ft_tensor_in(ft_layer_values values, const ft_layout *layout, const ft_tensor *tensor);
 /* For the first two forms. A vector is one row. */
-ft_matrix ft_matrix_in(ft_image image, const ft_layout *layout, const ft_tensor *tensor);
+ft_matrix ft_matrix_in(ft_layer_values values, const ft_layout *layout, const ft_tensor *tensor);
 
 typedef struct {
     const int *owners; /* by layer; NULL if every rank holds all */
     int rank;
     bool on_host;
-} ft_home;
+} ft_location;
 
 /* A zeroed store does not exist. */
 typedef struct {
     const ft_layout *layout;
     ft_arena *arena;
     ft_form form;
-    ft_home home;
+    ft_location location;
     size_t *offsets; /* by layer, in its owner's block */
     size_t bytes;
     char *block;
@@ -50,7 +50,7 @@ typedef struct {
 
 /* A store on the host gets its block at once, as zeros. One on the device has none yet. */
 ft_status ft_store_create(ft_store *store, const ft_layout *layout, ft_arena *arena, ft_form form,
-                          ft_home home, ft_error *error);
+                          ft_location location, ft_error *error);
 void ft_store_destroy(ft_store *store);
 
 /* Takes the block of a store on the device, as zeros; does nothing to any other. */
@@ -61,14 +61,14 @@ static inline bool ft_store_exists(const ft_store *store) {
 }
 
 static inline bool ft_holds(const ft_store *store, const ft_layer *layer) {
-    return ft_store_exists(store) &&
-           (store->home.owners == NULL || store->home.owners[layer->index] == store->home.rank);
+    return ft_store_exists(store) && (store->location.owners == NULL ||
+                                      store->location.owners[layer->index] == store->location.rank);
 }
 
 /* Without data unless this rank holds the layer. */
-static inline ft_image ft_image_in(const ft_store *store, const ft_layer *layer) {
-    return (ft_image){ft_holds(store, layer) ? store->block + store->offsets[layer->index] : NULL,
-                      store->form};
+static inline ft_layer_values ft_values_in(const ft_store *store, const ft_layer *layer) {
+    return (ft_layer_values){
+        ft_holds(store, layer) ? store->block + store->offsets[layer->index] : NULL, store->form};
 }
 
 #endif

@@ -1,75 +1,75 @@
 #include "model/parameters/transfers.h"
 
-ft_courier ft_courier_create(const ft_runtime *runtime, const ft_spread *spread) {
-    if (spread->ranks <= 1 && !spread->offload) {
-        return (ft_courier){0};
+ft_transfers ft_transfers_create(const ft_runtime *runtime, const ft_sharding *sharding) {
+    if (sharding->ranks <= 1 && !sharding->offload) {
+        return (ft_transfers){0};
     }
-    return (ft_courier){.runtime = runtime,
-                        .among_ranks = spread->ranks > 1,
-                        .computed = runtime->backend->create_event(runtime->device),
-                        .delivered = runtime->backend->create_event(runtime->device)};
+    return (ft_transfers){.runtime = runtime,
+                          .among_ranks = sharding->ranks > 1,
+                          .computed = runtime->backend->create_event(runtime->device),
+                          .delivered = runtime->backend->create_event(runtime->device)};
 }
 
-void ft_courier_destroy(ft_courier *courier) {
-    if (courier->runtime != NULL) {
-        FT_CALL(courier->runtime, destroy_event, courier->computed);
-        FT_CALL(courier->runtime, destroy_event, courier->delivered);
+void ft_transfers_destroy(ft_transfers *transfers) {
+    if (transfers->runtime != NULL) {
+        FT_CALL(transfers->runtime, destroy_event, transfers->computed);
+        FT_CALL(transfers->runtime, destroy_event, transfers->delivered);
     }
-    *courier = (ft_courier){0};
+    *transfers = (ft_transfers){0};
 }
 
-static ft_stream stream_of(const ft_courier *courier) {
-    return courier->among_ranks ? FT_STREAM_COLLECTIVE : FT_STREAM_TRANSFER;
+static ft_stream stream_of(const ft_transfers *transfers) {
+    return transfers->among_ranks ? FT_STREAM_COLLECTIVE : FT_STREAM_TRANSFER;
 }
 
-void ft_courier_follow(const ft_courier *courier) {
-    if (courier->runtime != NULL) {
-        FT_CALL(courier->runtime, record_event, FT_STREAM_COMPUTE, courier->computed);
-        FT_CALL(courier->runtime, await_event, stream_of(courier), courier->computed);
-    }
-}
-
-void ft_courier_mark(const ft_courier *courier) {
-    if (courier->runtime != NULL) {
-        FT_CALL(courier->runtime, record_event, stream_of(courier), courier->delivered);
+void ft_transfers_follow_compute(const ft_transfers *transfers) {
+    if (transfers->runtime != NULL) {
+        FT_CALL(transfers->runtime, record_event, FT_STREAM_COMPUTE, transfers->computed);
+        FT_CALL(transfers->runtime, await_event, stream_of(transfers), transfers->computed);
     }
 }
 
-void ft_courier_await_mark(const ft_courier *courier) {
-    if (courier->runtime != NULL) {
-        FT_CALL(courier->runtime, await_event, FT_STREAM_COMPUTE, courier->delivered);
+void ft_transfers_mark(const ft_transfers *transfers) {
+    if (transfers->runtime != NULL) {
+        FT_CALL(transfers->runtime, record_event, stream_of(transfers), transfers->delivered);
     }
 }
 
-void ft_courier_await(const ft_courier *courier) {
-    ft_courier_mark(courier);
-    ft_courier_await_mark(courier);
+void ft_transfers_await_mark(const ft_transfers *transfers) {
+    if (transfers->runtime != NULL) {
+        FT_CALL(transfers->runtime, await_event, FT_STREAM_COMPUTE, transfers->delivered);
+    }
 }
 
-void ft_courier_sum(ft_courier *courier, const ft_all_reduce *sum) {
-    if (courier->among_ranks) {
-        FT_CALL(courier->runtime, all_reduce, sum);
-        courier->traffic.between_ranks +=
+void ft_transfers_await(const ft_transfers *transfers) {
+    ft_transfers_mark(transfers);
+    ft_transfers_await_mark(transfers);
+}
+
+void ft_transfers_all_reduce(ft_transfers *transfers, const ft_all_reduce *sum) {
+    if (transfers->among_ranks) {
+        FT_CALL(transfers->runtime, all_reduce, sum);
+        transfers->traffic.between_ranks +=
             2.0 * (double)sum->count * (double)(sum->doubles ? sizeof(double) : sizeof(float));
     }
 }
 
-void ft_courier_reduce(ft_courier *courier, const ft_rooted *sum) {
-    if (courier->among_ranks) {
-        FT_CALL(courier->runtime, reduce, sum);
-        courier->traffic.between_ranks += (double)sum->bytes;
+void ft_transfers_reduce(ft_transfers *transfers, const ft_rooted *sum) {
+    if (transfers->among_ranks) {
+        FT_CALL(transfers->runtime, reduce, sum);
+        transfers->traffic.between_ranks += (double)sum->bytes;
     }
 }
 
-void ft_courier_broadcast(ft_courier *courier, const ft_rooted *message) {
-    if (courier->among_ranks) {
-        FT_CALL(courier->runtime, broadcast, message);
-        courier->traffic.between_ranks += (double)message->bytes;
+void ft_transfers_broadcast(ft_transfers *transfers, const ft_rooted *message) {
+    if (transfers->among_ranks) {
+        FT_CALL(transfers->runtime, broadcast, message);
+        transfers->traffic.between_ranks += (double)message->bytes;
     }
 }
 
-void ft_courier_copy(ft_courier *courier, ft_direction direction, void *to, const void *from,
-                     size_t bytes) {
-    FT_CALL(courier->runtime, copy, stream_of(courier), direction, to, from, bytes);
-    courier->traffic.with_host += (double)bytes;
+void ft_transfers_copy(ft_transfers *transfers, ft_direction direction, void *to, const void *from,
+                       size_t bytes) {
+    FT_CALL(transfers->runtime, copy, stream_of(transfers), direction, to, from, bytes);
+    transfers->traffic.with_host += (double)bytes;
 }

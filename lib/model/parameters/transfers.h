@@ -1,12 +1,12 @@
 /* Moves values between ranks, and to and from the host, while the compute stream goes on.
  *
  *     compute    backward ... | backward ... | backward |         wait | norm, optimizer
- *     courier                 | bucket 1     | bucket 2 | bucket 3     |
+ *     transfers               | bucket 1     | bucket 2 | bucket 3     |
  *
- * All errands run in order on one stream. A rank that is alone and offloads nothing has a zeroed
- * courier, for which following and waiting do nothing. */
-#ifndef FT_MODEL_COURIER_H
-#define FT_MODEL_COURIER_H
+ * All transfers run in order on one stream. A rank that is alone and offloads nothing has none:
+ * its structure is zeroed, and following and waiting do nothing. */
+#ifndef FT_MODEL_PARAMETERS_TRANSFERS_H
+#define FT_MODEL_PARAMETERS_TRANSFERS_H
 
 #include "device/runtime.h"
 #include "model/parameters/sharding.h"
@@ -21,25 +21,25 @@ typedef struct {
     bool among_ranks;
     ft_event *computed, *delivered;
     ft_traffic traffic;
-} ft_courier;
+} ft_transfers;
 
 /* A failure is the device's. */
-ft_courier ft_courier_create(const ft_runtime *runtime, const ft_spread *spread);
-void ft_courier_destroy(ft_courier *courier);
+ft_transfers ft_transfers_create(const ft_runtime *runtime, const ft_sharding *sharding);
+void ft_transfers_destroy(ft_transfers *transfers);
 
-/* Later errands start only after the work that has been queued so far. */
-void ft_courier_follow(const ft_courier *courier);
-/* Makes the compute stream wait for the errands that came before the latest mark. */
-void ft_courier_mark(const ft_courier *courier);
-void ft_courier_await_mark(const ft_courier *courier);
+/* Later transfers start only after the work that has been queued so far. */
+void ft_transfers_follow_compute(const ft_transfers *transfers);
+/* Makes the compute stream wait for the transfers that came before the latest mark. */
+void ft_transfers_mark(const ft_transfers *transfers);
+void ft_transfers_await_mark(const ft_transfers *transfers);
 /* Likewise, for all of them. */
-void ft_courier_await(const ft_courier *courier);
+void ft_transfers_await(const ft_transfers *transfers);
 
-/* The errands. A rank that is alone skips the first three. */
-void ft_courier_sum(ft_courier *courier, const ft_all_reduce *sum);
-void ft_courier_reduce(ft_courier *courier, const ft_rooted *sum);
-void ft_courier_broadcast(ft_courier *courier, const ft_rooted *message);
-void ft_courier_copy(ft_courier *courier, ft_direction direction, void *to, const void *from,
-                     size_t bytes);
+/* The transfers. A rank that is alone skips the first three. */
+void ft_transfers_all_reduce(ft_transfers *transfers, const ft_all_reduce *sum);
+void ft_transfers_reduce(ft_transfers *transfers, const ft_rooted *sum);
+void ft_transfers_broadcast(ft_transfers *transfers, const ft_rooted *message);
+void ft_transfers_copy(ft_transfers *transfers, ft_direction direction, void *to, const void *from,
+                       size_t bytes);
 
 #endif

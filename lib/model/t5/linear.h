@@ -1,6 +1,6 @@
 /* y = scale * x W^T, with W [outputs, inputs], and its two gradients. */
-#ifndef FT_MODEL_LINEAR_H
-#define FT_MODEL_LINEAR_H
+#ifndef FT_MODEL_T5_LINEAR_H
+#define FT_MODEL_T5_LINEAR_H
 
 #include "model/t5/pass.h"
 

@@ -1,3 +1,9 @@
+/* The head, which may be the embedding, and the loss:
+ *
+ *     logits = scale * hidden head^T
+ *     loss   = the sum over tokens of cross_entropy(logits, label)
+ *
+ * The scale is 1 / sqrt(d_model) where the architecture asks for it, as the original T5 does. */
 #include "model/t5/loss.h"
 
 #include <math.h>
@@ -33,11 +39,11 @@ static float output_scale(const ft_pass *pass) {
 
 ft_matrix ft_logits(const ft_pass *pass, ft_matrix hidden) {
     const ft_matrix logits = temporary_logits(pass, FT_F32, hidden.rows);
-    const ft_visit visit =
-        ft_begin_visit(pass, FT_TARGET, pass->model->layout->head, FT_NEEDS_WEIGHTS);
-    ft_linear(pass, hidden, visit.weights.matrices[FT_INPUT_MATRIX], output_scale(pass), false,
+    const ft_borrowed_layer borrowed =
+        ft_borrow_layer(pass, FT_TARGET, pass->model->layout->head, FT_NEEDS_WEIGHTS);
+    ft_linear(pass, hidden, borrowed.weights.matrices[FT_INPUT_MATRIX], output_scale(pass), false,
               logits);
-    ft_end_visit(&visit);
+    ft_give_back_layer(&borrowed);
     return logits;
 }
 
@@ -45,10 +51,10 @@ void ft_loss(const ft_pass *pass, ft_matrix hidden, float label_smoothing,
              ft_matrix hidden_gradient) {
     const bool training = pass->training != NULL;
     const float scale = output_scale(pass);
-    const ft_visit visit = ft_begin_visit(pass, FT_TARGET, pass->model->layout->head,
-                                          training ? FT_NEEDS_BOTH : FT_NEEDS_WEIGHTS);
-    const ft_matrix head = visit.weights.matrices[FT_INPUT_MATRIX];
-    const ft_matrix head_gradient = visit.gradients.matrices[FT_INPUT_MATRIX];
+    const ft_borrowed_layer borrowed = ft_borrow_layer(pass, FT_TARGET, pass->model->layout->head,
+                                                       training ? FT_NEEDS_BOTH : FT_NEEDS_WEIGHTS);
+    const ft_matrix head = borrowed.weights.matrices[FT_INPUT_MATRIX];
+    const ft_matrix head_gradient = borrowed.gradients.matrices[FT_INPUT_MATRIX];
 
     const int64_t chunk = chunk_rows(pass, hidden.rows);
     const ft_matrix logits = temporary_logits(pass, FT_F32, chunk);
@@ -78,5 +84,5 @@ void ft_loss(const ft_pass *pass, ft_matrix hidden, float label_smoothing,
     }
 
     ft_release(pass, logits);
-    ft_end_visit(&visit);
+    ft_give_back_layer(&borrowed);
 }

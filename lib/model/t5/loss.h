@@ -1,7 +1,7 @@
 /* The head and the loss. Logits exist for a chunk of rows at a time, and turn into their gradient
  * while they do. */
-#ifndef FT_MODEL_LOSS_H
-#define FT_MODEL_LOSS_H
+#ifndef FT_MODEL_T5_LOSS_H
+#define FT_MODEL_T5_LOSS_H
 
 #include "model/t5/pass.h"
 

@@ -1,9 +1,6 @@
-/* One micro-batch on its way through the model: what the files of the T5 step share.
- *
- * t5.c is the whole pass, stack.c an encoder or decoder with its recomputation, sublayers.c what
- * lies between one norm and the next residual sum, and loss.c the head. */
-#ifndef FT_MODEL_PASS_H
-#define FT_MODEL_PASS_H
+/* One micro-batch on its way through the model: what the files of the T5 step share. */
+#ifndef FT_MODEL_T5_PASS_H
+#define FT_MODEL_T5_PASS_H
 
 #include "device/matrix.h"
 #include "model/model.h"

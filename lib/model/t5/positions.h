@@ -1,7 +1,7 @@
 /* T5's relative positions. The model learns a bias per bucket of distances; attention wants one per
  * distance. That is a table lookup like the embedding, and its gradient is the embedding's too. */
-#ifndef FT_MODEL_POSITIONS_H
-#define FT_MODEL_POSITIONS_H
+#ifndef FT_MODEL_T5_POSITIONS_H
+#define FT_MODEL_T5_POSITIONS_H
 
 #include "backend.h"
 #include "weights/architecture.h"

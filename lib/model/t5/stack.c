@@ -63,24 +63,24 @@ static ft_embed bias_lookup(const ft_stack *stack, const ft_layer_view *table, f
 
 typedef ft_embed (*lookup_of)(const ft_stack *stack, const ft_layer_view *table, ft_matrix rows);
 
-static ft_visit visit_layer(const ft_stack *stack, const ft_layer *layer, ft_needs needs) {
-    return ft_begin_visit(stack->pass, stack->side, layer, needs);
+static ft_borrowed_layer borrow(const ft_stack *stack, const ft_layer *layer, ft_needs needs) {
+    return ft_borrow_layer(stack->pass, stack->side, layer, needs);
 }
 
 static void look_up(const ft_stack *stack, const ft_layer *layer, lookup_of lookup,
                     ft_matrix rows) {
-    const ft_visit visit = visit_layer(stack, layer, FT_NEEDS_WEIGHTS);
-    const ft_embed op = lookup(stack, &visit.weights, rows);
+    const ft_borrowed_layer borrowed = borrow(stack, layer, FT_NEEDS_WEIGHTS);
+    const ft_embed op = lookup(stack, &borrowed.weights, rows);
     FT_CALL(stack->pass->runtime, embed, &op);
-    ft_end_visit(&visit);
+    ft_give_back_layer(&borrowed);
 }
 
 static void look_up_backward(const ft_stack *stack, const ft_layer *layer, lookup_of lookup,
                              ft_matrix rows_gradient) {
-    const ft_visit visit = visit_layer(stack, layer, FT_NEEDS_GRADIENTS);
-    const ft_embed op = lookup(stack, &visit.gradients, rows_gradient);
+    const ft_borrowed_layer borrowed = borrow(stack, layer, FT_NEEDS_GRADIENTS);
+    const ft_embed op = lookup(stack, &borrowed.gradients, rows_gradient);
     FT_CALL(stack->pass->runtime, embed_backward, &op);
-    ft_end_visit(&visit);
+    ft_give_back_layer(&borrowed);
 }
 
 /* ---- Forward ------------------------------------------------------------------------------- */
@@ -112,17 +112,17 @@ static void run_sublayer(const ft_stack *stack, int index, stream *x, ft_matrix 
     ft_saved *saved = &pass->model->saved[index];
     ft_runtime_begin_phase(pass->runtime, sublayer_names[sublayer->kind]);
     ft_observe(pass, FT_SUBLAYER_BEGINS, index);
-    const ft_visit visit = visit_layer(stack, sublayer->layer, FT_NEEDS_WEIGHTS);
+    const ft_borrowed_layer borrowed = borrow(stack, sublayer->layer, FT_NEEDS_WEIGHTS);
 
-    add_and_norm(stack, index, &visit.weights, x, sum, x->branch);
+    add_and_norm(stack, index, &borrowed.weights, x, sum, x->branch);
     *saved = (ft_saved){.input = x->residual};
-    ft_sublayer_open(stack, index, &visit, x->branch, saved);
+    ft_sublayer_forward_inner(stack, index, &borrowed, x->branch, saved);
     ft_observe(pass, FT_SUBLAYER_CLOSES, index);
     if (branch_wanted) {
-        ft_sublayer_close(stack, index, &visit, saved, x->branch);
+        ft_sublayer_forward_output(stack, index, &borrowed, saved, x->branch);
     }
 
-    ft_end_visit(&visit);
+    ft_give_back_layer(&borrowed);
     ft_observe(pass, FT_SUBLAYER_ENDS, index);
     ft_runtime_end_phase(pass->runtime);
 }
@@ -131,9 +131,9 @@ static ft_matrix final_norm(ft_stack *stack, stream *x, ft_matrix sum) {
     const ft_pass *pass = stack->pass;
     const int index = stack->layout->end;
     const ft_matrix output = keep_rows(stack, pass->type);
-    const ft_visit visit = visit_layer(stack, stack->layout->final_norm, FT_NEEDS_WEIGHTS);
-    add_and_norm(stack, index, &visit.weights, x, sum, output);
-    ft_end_visit(&visit);
+    const ft_borrowed_layer borrowed = borrow(stack, stack->layout->final_norm, FT_NEEDS_WEIGHTS);
+    add_and_norm(stack, index, &borrowed.weights, x, sum, output);
+    ft_give_back_layer(&borrowed);
     stack->final_sum = sum;
 
     const ft_dropout dropout = ft_dropout_at(stack, FT_INSIDE, index);
@@ -171,15 +171,16 @@ ft_matrix ft_stack_forward(ft_stack *stack) {
 /* ---- Backward ------------------------------------------------------------------------------ */
 
 static ft_norm_backward norm_backward_of(const ft_stack *stack, int index, ft_matrix sum,
-                                         const ft_visit *visit, const stream_gradient *gradient) {
+                                         const ft_borrowed_layer *borrowed,
+                                         const stream_gradient *gradient) {
     return (ft_norm_backward){
         .sum = sum,
-        .weight = visit->weights.fp32_part,
+        .weight = borrowed->weights.fp32_part,
         .epsilon = (float)stack->pass->architecture->epsilon,
         .normed = gradient->normed,
         .sum_gradient = gradient->sum,
         .accumulate = index < stack->layout->end, /* nothing bypasses the final norm */
-        .weight_gradient = visit->gradients.fp32_part,
+        .weight_gradient = borrowed->gradients.fp32_part,
         .dropout = ft_dropout_at(stack, FT_BEFORE, index),
         .branch_gradient = gradient->branch,
     };
@@ -187,11 +188,11 @@ static ft_norm_backward norm_backward_of(const ft_stack *stack, int index, ft_ma
 
 static void final_norm_backward(const ft_stack *stack, const stream_gradient *gradient) {
     const ft_pass *pass = stack->pass;
-    const ft_visit visit = visit_layer(stack, stack->layout->final_norm, FT_NEEDS_BOTH);
+    const ft_borrowed_layer borrowed = borrow(stack, stack->layout->final_norm, FT_NEEDS_BOTH);
     const ft_norm_backward norm =
-        norm_backward_of(stack, stack->layout->end, stack->final_sum, &visit, gradient);
+        norm_backward_of(stack, stack->layout->end, stack->final_sum, &borrowed, gradient);
     FT_CALL(pass->runtime, norm_backward, &norm);
-    ft_end_visit(&visit);
+    ft_give_back_layer(&borrowed);
     ft_release(pass, stack->final_sum);
 }
 
@@ -214,12 +215,12 @@ static void run_sublayer_backward(const ft_stack *stack, int index,
     const ft_sublayer *sublayer = &pass->model->layout->chain[index];
     const ft_saved *saved = &pass->model->saved[index];
     ft_runtime_begin_phase(pass->runtime, sublayer_names[sublayer->kind]);
-    const ft_visit visit = visit_layer(stack, sublayer->layer, FT_NEEDS_BOTH);
+    const ft_borrowed_layer borrowed = borrow(stack, sublayer->layer, FT_NEEDS_BOTH);
 
-    const ft_norm_backward norm = norm_backward_of(stack, index, saved->input, &visit, gradient);
-    ft_sublayer_backward(stack, index, &visit, saved, &norm);
+    const ft_norm_backward norm = norm_backward_of(stack, index, saved->input, &borrowed, gradient);
+    ft_sublayer_backward(stack, index, &borrowed, saved, &norm);
 
-    ft_end_visit(&visit);
+    ft_give_back_layer(&borrowed);
     ft_release(pass, saved->input);
     ft_runtime_end_phase(pass->runtime);
 }
@@ -234,7 +235,7 @@ void ft_stack_backward(ft_stack *stack, ft_matrix output, ft_matrix output_gradi
 
     gradient.sum = temporary_rows(stack, FT_F32);
     gradient.branch = temporary_rows(stack, pass->type);
-    const bool trains_tables = pass->model->layout->adapters == NULL;
+    const bool trains_tables = pass->model->layout->adapters == NULL; /* LoRA freezes them */
     if (trains_tables) {
         stack->bias_gradient = ft_temporary(pass, FT_F32, stack->bias.rows, stack->bias.columns);
         FT_CALL(pass->runtime, fill, stack->bias_gradient.data, 0, ft_matrix_bytes(stack->bias));

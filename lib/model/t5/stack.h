@@ -1,6 +1,6 @@
 /* The encoder or the decoder, from token ids to its normalised output. */
-#ifndef FT_MODEL_STACK_H
-#define FT_MODEL_STACK_H
+#ifndef FT_MODEL_T5_STACK_H
+#define FT_MODEL_T5_STACK_H
 
 #include "model/t5/pass.h"
 

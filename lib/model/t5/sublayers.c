@@ -1,16 +1,24 @@
+/* With x the normalised input, and W_in, W_memory and W_out the layer's matrices by role:
+ *
+ *     self-attention    [q | k | v] = x W_in
+ *                       branch      = dropout(softmax(q k^T + bias[j - i])) v W_out
+ *
+ *     cross-attention   q = x W_in,  [k | v] = memory W_memory
+ *                       branch      = dropout(softmax(q k^T)) v W_out
+ *
+ *     feed-forward      branch      = dropout(f(x W_in)) W_out
+ *       or, gated       [g | h]     = x W_in
+ *                       branch      = dropout(f(g) * h) W_out
+ *
+ * Attention is by head, and causal in the decoder's self-attention. T5 does not scale its scores,
+ * and no product has a bias. The matrices are stored transposed, as PyTorch stores them. */
 #include "model/t5/sublayers.h"
 
 #include "model/generation/decoding.h"
+#include "model/t5/projection.h"
 
 static ft_sublayer_kind kind_of(const ft_stack *stack, int index) {
     return stack->pass->model->layout->chain[index].kind;
-}
-
-ft_matrix ft_keep_projection(const ft_visit *visit, ft_matrix_role role, ft_matrix x) {
-    const ft_pass *pass = visit->pass;
-    const ft_matrix y = ft_keep(pass, pass->type, x.rows, visit->weights.matrices[role].rows);
-    ft_project(visit, role, x, y);
-    return y;
 }
 
 static ft_matrix temporary_like(const ft_pass *pass, ft_matrix other) {
@@ -56,20 +64,22 @@ static ft_attention attention_of(const ft_stack *stack, int index, const ft_save
     };
 }
 
-static void attend(const ft_stack *stack, int index, const ft_visit *visit, ft_saved *saved) {
+static void attend(const ft_stack *stack, int index, const ft_borrowed_layer *borrowed,
+                   ft_saved *saved) {
     const ft_pass *pass = stack->pass;
     if (kind_of(stack, index) == FT_CROSS_ATTENTION) {
-        saved->keys_values = ft_keep_projection(visit, FT_MEMORY_MATRIX, stack->memory);
+        saved->keys_values = ft_keep_projection(borrowed, FT_MEMORY_MATRIX, stack->memory);
     }
-    saved->context =
-        ft_keep(pass, pass->type, stack->rows, visit->weights.matrices[FT_OUTPUT_MATRIX].columns);
+    saved->context = ft_keep(pass, pass->type, stack->rows,
+                             borrowed->weights.matrices[FT_OUTPUT_MATRIX].columns);
     saved->log_sums = ft_keep(pass, FT_F32, pass->architecture->num_heads, stack->rows).data;
     const ft_attention attention = attention_of(stack, index, saved);
     FT_CALL(pass->runtime, attention, &attention);
 }
 
-static ft_matrix attention_backward(const ft_stack *stack, int index, const ft_visit *visit,
-                                    const ft_saved *saved, ft_matrix branch_gradient) {
+static ft_matrix attention_backward(const ft_stack *stack, int index,
+                                    const ft_borrowed_layer *borrowed, const ft_saved *saved,
+                                    ft_matrix branch_gradient) {
     const ft_pass *pass = stack->pass;
     const bool cross = kind_of(stack, index) == FT_CROSS_ATTENTION;
     const ft_matrix projected_gradient = temporary_like(pass, saved->projected);
@@ -77,8 +87,8 @@ static ft_matrix attention_backward(const ft_stack *stack, int index, const ft_v
     const ft_matrix keys_values_gradient =
         cross ? temporary_like(pass, saved->keys_values) : (ft_matrix){0};
 
-    ft_project_input_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, false, context_gradient);
-    ft_project_weight_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, saved->context);
+    ft_project_input_gradient(borrowed, FT_OUTPUT_MATRIX, branch_gradient, false, context_gradient);
+    ft_project_weight_gradient(borrowed, FT_OUTPUT_MATRIX, branch_gradient, saved->context);
     const attention_inputs results = split_projections(projected_gradient, keys_values_gradient);
     FT_CALL(pass->runtime, attention_backward,
             &(ft_attention_backward){
@@ -90,9 +100,9 @@ static ft_matrix attention_backward(const ft_stack *stack, int index, const ft_v
                 .bias_gradient = cross ? NULL : stack->bias_gradient.data,
             });
     if (cross) {
-        ft_project_input_gradient(visit, FT_MEMORY_MATRIX, keys_values_gradient, true,
+        ft_project_input_gradient(borrowed, FT_MEMORY_MATRIX, keys_values_gradient, true,
                                   stack->memory_gradient);
-        ft_project_weight_gradient(visit, FT_MEMORY_MATRIX, keys_values_gradient, stack->memory);
+        ft_project_weight_gradient(borrowed, FT_MEMORY_MATRIX, keys_values_gradient, stack->memory);
     }
     ft_release(pass, context_gradient);
     return projected_gradient;
@@ -112,56 +122,62 @@ static ft_activation activation_of(const ft_stack *stack, int index, const ft_sa
     };
 }
 
-static ft_matrix feed_forward_backward(const ft_stack *stack, int index, const ft_visit *visit,
-                                       const ft_saved *saved, ft_matrix branch_gradient) {
+static void feed_forward(const ft_stack *stack, int index, const ft_borrowed_layer *borrowed,
+                         const ft_saved *saved, ft_matrix branch) {
+    const ft_activation activation = activation_of(stack, index, saved);
+    FT_CALL(stack->pass->runtime, activation, &activation);
+    ft_project(borrowed, FT_OUTPUT_MATRIX, activation.output, branch);
+    ft_release(stack->pass, activation.output);
+}
+
+static ft_matrix feed_forward_backward(const ft_stack *stack, int index,
+                                       const ft_borrowed_layer *borrowed, const ft_saved *saved,
+                                       ft_matrix branch_gradient) {
     const ft_pass *pass = stack->pass;
     const ft_activation activation = activation_of(stack, index, saved);
-    ft_project_input_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, false, activation.output);
+    ft_project_input_gradient(borrowed, FT_OUTPUT_MATRIX, branch_gradient, false,
+                              activation.output);
     /* In place: the output's gradient becomes the output, and the hidden values their gradient. */
     FT_CALL(pass->runtime, activation_backward, &activation);
-    ft_project_weight_gradient(visit, FT_OUTPUT_MATRIX, branch_gradient, activation.output);
+    ft_project_weight_gradient(borrowed, FT_OUTPUT_MATRIX, branch_gradient, activation.output);
     ft_release(pass, activation.output);
     return activation.hidden;
 }
 
 /* ---- Either -------------------------------------------------------------------------------- */
 
-void ft_sublayer_open(const ft_stack *stack, int index, const ft_visit *visit, ft_matrix normed,
-                      ft_saved *saved) {
-    saved->projected = ft_keep_projection(visit, FT_INPUT_MATRIX, normed);
+void ft_sublayer_forward_inner(const ft_stack *stack, int index, const ft_borrowed_layer *borrowed,
+                               ft_matrix normed, ft_saved *saved) {
+    saved->projected = ft_keep_projection(borrowed, FT_INPUT_MATRIX, normed);
     if (kind_of(stack, index) == FT_FEED_FORWARD) {
         return;
     }
     if (stack->decoding != NULL) {
         ft_attend_to_cache(stack, index, saved);
     } else {
-        attend(stack, index, visit, saved);
+        attend(stack, index, borrowed, saved);
     }
 }
 
-void ft_sublayer_close(const ft_stack *stack, int index, const ft_visit *visit,
-                       const ft_saved *saved, ft_matrix branch) {
-    const ft_pass *pass = stack->pass;
-    if (kind_of(stack, index) != FT_FEED_FORWARD) {
-        ft_project(visit, FT_OUTPUT_MATRIX, saved->context, branch);
-        return;
+void ft_sublayer_forward_output(const ft_stack *stack, int index, const ft_borrowed_layer *borrowed,
+                                const ft_saved *saved, ft_matrix branch) {
+    if (kind_of(stack, index) == FT_FEED_FORWARD) {
+        feed_forward(stack, index, borrowed, saved, branch);
+    } else {
+        ft_project(borrowed, FT_OUTPUT_MATRIX, saved->context, branch);
     }
-    const ft_activation activation = activation_of(stack, index, saved);
-    FT_CALL(pass->runtime, activation, &activation);
-    ft_project(visit, FT_OUTPUT_MATRIX, activation.output, branch);
-    ft_release(pass, activation.output);
 }
 
-void ft_sublayer_backward(const ft_stack *stack, int index, const ft_visit *visit,
+void ft_sublayer_backward(const ft_stack *stack, int index, const ft_borrowed_layer *borrowed,
                           const ft_saved *saved, const ft_norm_backward *norm) {
     const ft_pass *pass = stack->pass;
     const bool attends = kind_of(stack, index) != FT_FEED_FORWARD;
     const ft_matrix projected_gradient = (attends ? attention_backward : feed_forward_backward)(
-        stack, index, visit, saved, norm->branch_gradient);
-    ft_project_input_gradient(visit, FT_INPUT_MATRIX, projected_gradient, false, norm->normed);
+        stack, index, borrowed, saved, norm->branch_gradient);
+    ft_project_input_gradient(borrowed, FT_INPUT_MATRIX, projected_gradient, false, norm->normed);
     /* In place again: `normed` goes in as a gradient and comes out as the norm's output. */
     FT_CALL(pass->runtime, norm_backward, norm);
-    ft_project_weight_gradient(visit, FT_INPUT_MATRIX, projected_gradient, norm->normed);
+    ft_project_weight_gradient(borrowed, FT_INPUT_MATRIX, projected_gradient, norm->normed);
     if (attends) {
         ft_release(pass, projected_gradient);
     }

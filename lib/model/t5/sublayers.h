@@ -1,21 +1,20 @@
 /* Attention and feed-forward, from the normalised input to the branch that joins the residual sum.
  * `index` counts along the whole chain. */
-#ifndef FT_MODEL_SUBLAYERS_H
-#define FT_MODEL_SUBLAYERS_H
+#ifndef FT_MODEL_T5_SUBLAYERS_H
+#define FT_MODEL_T5_SUBLAYERS_H
 
 #include "model/t5/borrowed_layer.h"
 
-ft_matrix ft_keep_projection(const ft_visit *visit, ft_matrix_role role, ft_matrix x);
-
-/* The forward pass is in two halves, because recomputation ends with a first half. */
-void ft_sublayer_open(const ft_stack *stack, int index, const ft_visit *visit, ft_matrix normed,
-                      ft_saved *saved);
-void ft_sublayer_close(const ft_stack *stack, int index, const ft_visit *visit,
-                       const ft_saved *saved, ft_matrix branch);
+/* The forward pass is in two halves, because recomputation ends with a first half. The inner one
+ * makes all that is saved; the other ends with the output matrix. */
+void ft_sublayer_forward_inner(const ft_stack *stack, int index, const ft_borrowed_layer *borrowed,
+                               ft_matrix normed, ft_saved *saved);
+void ft_sublayer_forward_output(const ft_stack *stack, int index, const ft_borrowed_layer *borrowed,
+                                const ft_saved *saved, ft_matrix branch);
 
 /* Starts from this sublayer's gradient in `norm->branch_gradient` and ends by running `norm`,
  * which leaves the previous sublayer's there. It uses `saved` up. */
-void ft_sublayer_backward(const ft_stack *stack, int index, const ft_visit *visit,
+void ft_sublayer_backward(const ft_stack *stack, int index, const ft_borrowed_layer *borrowed,
                           const ft_saved *saved, const ft_norm_backward *norm);
 
 #endif

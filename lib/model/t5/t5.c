@@ -1,3 +1,11 @@
+/* T5 (Raffel et al., 2020), from the top:
+ *
+ *     memory = encoder(source)                      stack.c, whose sublayers are in sublayers.c
+ *     hidden = decoder(shifted target, memory)      likewise
+ *     loss   = cross_entropy(head(hidden), target)  loss.c
+ *
+ * The backward pass takes the same three in reverse. ft_keep and ft_temporary take memory from the
+ * arena's two stacks (pass.h), and FT_CALL runs an operation of kernels/backend.h. */
 #include "model/t5/t5.h"
 
 #include "model/t5/loss.h"

@@ -1,7 +1,7 @@
 /* T5, forward and backward, on one micro-batch. Both add its tokens' losses to the model's total.
  */
-#ifndef FT_MODEL_T5_H
-#define FT_MODEL_T5_H
+#ifndef FT_MODEL_T5_T5_H
+#define FT_MODEL_T5_T5_H
 
 #include "model/t5/pass.h"
 

@@ -1,6 +1,6 @@
 /* Which of a file's columns, or of a JSON object's keys, hold the example. */
-#ifndef FT_TEXT_COLUMNS_H
-#define FT_TEXT_COLUMNS_H
+#ifndef FT_TEXT_READERS_COLUMNS_H
+#define FT_TEXT_READERS_COLUMNS_H
 
 #include "text/dataset.h"
 

@@ -1,7 +1,7 @@
 /* A file that holds one JSON list of objects, an object at a time. Parsed whole, such a file takes
  * twenty times its size in memory. */
-#ifndef FT_TEXT_JSON_ARRAY_H
-#define FT_TEXT_JSON_ARRAY_H
+#ifndef FT_TEXT_READERS_JSON_ARRAY_H
+#define FT_TEXT_READERS_JSON_ARRAY_H
 
 #include "base/json.h"
 #include "text/readers/lines.h"

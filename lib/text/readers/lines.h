@@ -1,6 +1,6 @@
 /* A text file, a line at a time. */
-#ifndef FT_TEXT_LINES_H
-#define FT_TEXT_LINES_H
+#ifndef FT_TEXT_READERS_LINES_H
+#define FT_TEXT_READERS_LINES_H
 
 #include "base/text_file.h"
 #include "text/buffer.h"

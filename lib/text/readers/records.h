@@ -1,7 +1,7 @@
 /* The rows of a CSV or TSV file, cut into cells as Python's csv module cuts them. Where that would
  * guess, at a quote that is never closed or is followed by more text, this refuses. */
-#ifndef FT_TEXT_RECORDS_H
-#define FT_TEXT_RECORDS_H
+#ifndef FT_TEXT_READERS_RECORDS_H
+#define FT_TEXT_READERS_RECORDS_H
 
 #include "text/readers/columns.h"
 #include "text/readers/lines.h"

@@ -1,6 +1,6 @@
 /* Data files as rows of source and target text. rows.c tells the format, and each has a reader. */
-#ifndef FT_TEXT_ROWS_H
-#define FT_TEXT_ROWS_H
+#ifndef FT_TEXT_READERS_ROWS_H
+#define FT_TEXT_READERS_ROWS_H
 
 #include "text/readers/columns.h"
 #include "text/readers/lines.h"

@@ -1,6 +1,6 @@
 /* How a table is written, as far as its first rows tell. */
-#ifndef FT_TEXT_TABLE_LAYOUT_H
-#define FT_TEXT_TABLE_LAYOUT_H
+#ifndef FT_TEXT_READERS_TABLE_LAYOUT_H
+#define FT_TEXT_READERS_TABLE_LAYOUT_H
 
 #include "text/readers/records.h"
 

@@ -6,8 +6,8 @@
  *
  * Added tokens are matched between normalising and segmenting, and SentencePiece before 0.2 offers
  * only both at once, so the lookup is done here. An empty map changes nothing. */
-#ifndef FT_TEXT_CHARSMAP_H
-#define FT_TEXT_CHARSMAP_H
+#ifndef FT_TEXT_TOKENIZER_CHARSMAP_H
+#define FT_TEXT_TOKENIZER_CHARSMAP_H
 
 #include "text/buffer.h"
 

@@ -1,6 +1,6 @@
 /* Encoding many texts in a row. */
-#ifndef FT_TEXT_ENCODE_H
-#define FT_TEXT_ENCODE_H
+#ifndef FT_TEXT_TOKENIZER_ENCODE_H
+#define FT_TEXT_TOKENIZER_ENCODE_H
 
 #include "text/tokenizer/lost_characters.h"
 

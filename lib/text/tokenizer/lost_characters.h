@@ -1,6 +1,6 @@
 /* Counts the characters that a tokenizer loses. */
-#ifndef FT_TEXT_LOST_CHARACTERS_H
-#define FT_TEXT_LOST_CHARACTERS_H
+#ifndef FT_TEXT_TOKENIZER_LOST_CHARACTERS_H
+#define FT_TEXT_TOKENIZER_LOST_CHARACTERS_H
 
 #include "text/tokenizer/tokenizer.h"
 

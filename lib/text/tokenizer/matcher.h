@@ -1,6 +1,6 @@
 /* Finds the tokens that are cut out of a text: the leftmost, and of those the longest. */
-#ifndef FT_TEXT_MATCHER_H
-#define FT_TEXT_MATCHER_H
+#ifndef FT_TEXT_TOKENIZER_MATCHER_H
+#define FT_TEXT_TOKENIZER_MATCHER_H
 
 #include "text/tokenizer/vocabulary.h"
 

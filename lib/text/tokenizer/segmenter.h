@@ -1,6 +1,6 @@
 /* SentencePiece, as C sees it. */
-#ifndef FT_TEXT_SEGMENTER_H
-#define FT_TEXT_SEGMENTER_H
+#ifndef FT_TEXT_TOKENIZER_SEGMENTER_H
+#define FT_TEXT_TOKENIZER_SEGMENTER_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 /* The few fields of SentencePiece's protocol buffer that a T5 tokenizer uses. The library does not
  * install the message's definition, so they are read and written here. */
-#ifndef FT_TEXT_SPIECE_MODEL_H
-#define FT_TEXT_SPIECE_MODEL_H
+#ifndef FT_TEXT_TOKENIZER_SPIECE_MODEL_H
+#define FT_TEXT_TOKENIZER_SPIECE_MODEL_H
 
 #include "text/tokenizer/vocabulary.h"
 

@@ -1,7 +1,7 @@
 /* Text to ids and back, with the ids of transformers' fast tokenizer: SentencePiece for T5 and mT5,
  * bytes for ByT5. Several threads may use one tokenizer at once. */
-#ifndef FT_TEXT_TOKENIZER_H
-#define FT_TEXT_TOKENIZER_H
+#ifndef FT_TEXT_TOKENIZER_TOKENIZER_H
+#define FT_TEXT_TOKENIZER_TOKENIZER_H
 
 #include <stdbool.h>
 #include <stddef.h>

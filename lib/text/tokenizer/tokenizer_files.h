@@ -1,6 +1,6 @@
 /* The JSON files of a tokenizer's folder, while it is being loaded. */
-#ifndef FT_TEXT_TOKENIZER_FILES_H
-#define FT_TEXT_TOKENIZER_FILES_H
+#ifndef FT_TEXT_TOKENIZER_TOKENIZER_FILES_H
+#define FT_TEXT_TOKENIZER_TOKENIZER_FILES_H
 
 #include "base/json.h"
 #include "text/tokenizer/vocabulary.h"

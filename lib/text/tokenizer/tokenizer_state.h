@@ -1,5 +1,5 @@
-#ifndef FT_TEXT_TOKENIZER_STATE_H
-#define FT_TEXT_TOKENIZER_STATE_H
+#ifndef FT_TEXT_TOKENIZER_TOKENIZER_STATE_H
+#define FT_TEXT_TOKENIZER_TOKENIZER_STATE_H
 
 #include "text/tokenizer/matcher.h"
 #include "text/tokenizer/segmenter.h"

@@ -3,8 +3,8 @@
  *   - as a piece, one of the first `piece_count` ids, when a word is segmented (or, for ByT5, read
  *     byte by byte);
  *   - by being cut out of the text beforehand, which is what transformers calls an added token. */
-#ifndef FT_TEXT_VOCABULARY_H
-#define FT_TEXT_VOCABULARY_H
+#ifndef FT_TEXT_TOKENIZER_VOCABULARY_H
+#define FT_TEXT_TOKENIZER_VOCABULARY_H
 
 #include "text/buffer.h"
 

@@ -1,7 +1,7 @@
 /* What `bench memory` finds. memory_bench.c measures it, memory_report.c and memory_chart.c show
  * it. */
-#ifndef FT_TRAIN_MEMORY_BENCH_H
-#define FT_TRAIN_MEMORY_BENCH_H
+#ifndef FT_TRAIN_BENCH_MEMORY_BENCH_H
+#define FT_TRAIN_BENCH_MEMORY_BENCH_H
 
 #include "train/setup/describe.h"
 

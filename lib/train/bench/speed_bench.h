@@ -1,6 +1,6 @@
 /* What `bench speed` measures, and the forms in which it is shown. */
-#ifndef FT_TRAIN_SPEED_BENCH_H
-#define FT_TRAIN_SPEED_BENCH_H
+#ifndef FT_TRAIN_BENCH_SPEED_BENCH_H
+#define FT_TRAIN_BENCH_SPEED_BENCH_H
 
 #include "device/stopwatch.h"
 #include "train/setup/describe.h"

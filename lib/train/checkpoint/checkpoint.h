@@ -1,6 +1,6 @@
 /* Saving checkpoints during a run: see docs/checkpoints.md. Rank 0 alone touches the disk. */
-#ifndef FT_TRAIN_CHECKPOINT_H
-#define FT_TRAIN_CHECKPOINT_H
+#ifndef FT_TRAIN_CHECKPOINT_CHECKPOINT_H
+#define FT_TRAIN_CHECKPOINT_CHECKPOINT_H
 
 #include "train/loop.h"
 

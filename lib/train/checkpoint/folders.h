@@ -3,8 +3,8 @@
  *     tmp-checkpoint-N       being written or removed; never read, and swept at the next start
  *     checkpoint-N           appears and disappears by one rename
  *     skipped-checkpoint-N   was in a run's way, and is not ours to delete */
-#ifndef FT_TRAIN_CHECKPOINT_STORE_H
-#define FT_TRAIN_CHECKPOINT_STORE_H
+#ifndef FT_TRAIN_CHECKPOINT_FOLDERS_H
+#define FT_TRAIN_CHECKPOINT_FOLDERS_H
 
 #include <stdint.h>
 

@@ -1,8 +1,8 @@
 /* progress.json: where a run stands, and what it was started with. The schedule, the order of the
  * examples and dropout are functions of the settings and the step, so they need no more than this.
  * The format is in docs/checkpoints.md. */
-#ifndef FT_TRAIN_CHECKPOINT_PROGRESS_H
-#define FT_TRAIN_CHECKPOINT_PROGRESS_H
+#ifndef FT_TRAIN_CHECKPOINT_PROGRESS_FILE_H
+#define FT_TRAIN_CHECKPOINT_PROGRESS_FILE_H
 
 #include "train/loop.h"
 

@@ -1,7 +1,7 @@
 /* Starting a run's training, anew or from a checkpoint. All ranks make these calls in this order;
  * nothing in the output folder changes before ft_resume_make_room. */
-#ifndef FT_TRAIN_RESUME_H
-#define FT_TRAIN_RESUME_H
+#ifndef FT_TRAIN_CHECKPOINT_RESUME_H
+#define FT_TRAIN_CHECKPOINT_RESUME_H
 
 #include "train/checkpoint/resume_choice.h"
 #include "train/loop.h"

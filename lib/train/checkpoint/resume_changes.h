@@ -1,6 +1,6 @@
 /* How a run differs from the one that has saved a checkpoint. */
-#ifndef FT_TRAIN_RESUME_CHANGES_H
-#define FT_TRAIN_RESUME_CHANGES_H
+#ifndef FT_TRAIN_CHECKPOINT_RESUME_CHANGES_H
+#define FT_TRAIN_CHECKPOINT_RESUME_CHANGES_H
 
 #include "config/config.h"
 

@@ -1,7 +1,7 @@
 /* Whether a run starts anew or goes on, and from where: the rules are in docs/checkpoints.md.
  * Rank 0 decides, with the folder's lock held, and changes nothing yet. */
-#ifndef FT_TRAIN_RESUME_CHOICE_H
-#define FT_TRAIN_RESUME_CHOICE_H
+#ifndef FT_TRAIN_CHECKPOINT_RESUME_CHOICE_H
+#define FT_TRAIN_CHECKPOINT_RESUME_CHOICE_H
 
 #include "base/files.h"
 #include "config/config.h"

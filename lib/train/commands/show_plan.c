@@ -64,7 +64,7 @@ static void print_modes(const report *self, FILE *out) {
 
 static void print_offloaded(const ft_fitting *fitting, FILE *out) {
     const size_t budget = fitting->request.host_budget;
-    if (fitting->plan.spread.offload) {
+    if (fitting->plan.sharding.offload) {
         fprintf(out, "  %-16s %10s%s%s\n", "on the host",
                 ft_bytes_label(fitting->plan.host_bytes).text, budget > 0 ? "  of " : "",
                 budget > 0 ? ft_bytes_label(budget).text : "");
@@ -81,8 +81,8 @@ static void print_text(const report *self, FILE *out) {
         fprintf(out, "Batch      %s\n", ft_describe_batch(fitting->job).text);
         fprintf(out, "Schedule   %s\n", ft_describe_schedule(fitting).text);
     }
-    if (ft_describe_spread(fitting).text[0] != '\0') {
-        fprintf(out, "Parameters %s\n", ft_describe_spread(fitting).text);
+    if (ft_describe_sharding(fitting).text[0] != '\0') {
+        fprintf(out, "Parameters %s\n", ft_describe_sharding(fitting).text);
     }
     if (fitting->plan.generation_examples > 0) {
         fprintf(out, "Generation %s\n", ft_describe_generation(fitting).text);
@@ -136,11 +136,11 @@ static void add_recomputation(json_object *object, const ft_layout *layout, cons
     ft_json_set_number(object, "extra_flops", plan->extra_flops);
 }
 
-static void add_spread(json_object *schedule, const ft_plan *plan) {
+static void add_sharding(json_object *schedule, const ft_plan *plan) {
     static const char *const names[] = {
         [FT_SHARD_NONE] = "none", [FT_SHARD_GRADIENTS] = "gradients", [FT_SHARD_FULL] = "full"};
-    ft_json_set_string(schedule, "shard", names[plan->spread.shard]);
-    ft_json_set_boolean(schedule, "offload", plan->spread.offload);
+    ft_json_set_string(schedule, "shard", names[plan->sharding.shard]);
+    ft_json_set_boolean(schedule, "offload", plan->sharding.offload);
     ft_json_set_boolean(schedule, "bf16_copy", plan->precision == FT_BF16_STANDING);
     json_object *moved = ft_json_child(schedule, "bytes_per_update", json_object_new_object());
     ft_json_set_integer(moved, "between_ranks", (int64_t)plan->traffic.between_ranks);
@@ -183,7 +183,7 @@ static void add_fields(const report *self, json_object *root) {
         ft_json_set_integer(batch, "examples", plan->generation_examples);
     }
     add_recomputation(schedule, &job->layout, plan);
-    add_spread(schedule, plan);
+    add_sharding(schedule, plan);
     json_object *modes = ft_json_child(root, "checkpointing", json_object_new_object());
     for (int mode = 0; mode < MODE_COUNT && self->training; mode++) {
         json_object *entry = ft_json_child(modes, mode_names[mode], json_object_new_object());

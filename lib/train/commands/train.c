@@ -57,8 +57,8 @@ static void announce(const ft_loop *loop) {
         FT_INFO(job->log, "Schedule   %s", ft_describe_schedule(fitting).text);
         FT_INFO(job->log, "Optimizer  %s", describe_optimizer(job->config).text);
     }
-    if (ft_describe_spread(fitting).text[0] != '\0') {
-        FT_INFO(job->log, "Parameters %s", ft_describe_spread(fitting).text);
+    if (ft_describe_sharding(fitting).text[0] != '\0') {
+        FT_INFO(job->log, "Parameters %s", ft_describe_sharding(fitting).text);
     }
     if (fitting->plan.generation_examples > 0) {
         FT_INFO(job->log, "Generation %s", ft_describe_generation(fitting).text);

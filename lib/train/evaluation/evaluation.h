@@ -1,7 +1,7 @@
 /* Judging the model during and after training: loss, predictions, metrics, and noting the best.
  * All ranks make these calls. Rank 0 alone scores and writes, and shares what decides the run. */
-#ifndef FT_TRAIN_EVALUATION_H
-#define FT_TRAIN_EVALUATION_H
+#ifndef FT_TRAIN_EVALUATION_EVALUATION_H
+#define FT_TRAIN_EVALUATION_EVALUATION_H
 
 #include "train/loop.h"
 

@@ -1,6 +1,6 @@
 /* Generating outputs for many rows, on all ranks. */
-#ifndef FT_TRAIN_GENERATION_H
-#define FT_TRAIN_GENERATION_H
+#ifndef FT_TRAIN_EVALUATION_GENERATION_H
+#define FT_TRAIN_EVALUATION_GENERATION_H
 
 #include "train/engine.h"
 

@@ -1,6 +1,6 @@
 /* The metrics of a set's predictions, under the names that the results give them. */
-#ifndef FT_TRAIN_METRICS_H
-#define FT_TRAIN_METRICS_H
+#ifndef FT_TRAIN_EVALUATION_METRICS_H
+#define FT_TRAIN_EVALUATION_METRICS_H
 
 #include "train/evaluation/predictions.h"
 

@@ -1,6 +1,6 @@
 /* A set's generated outputs as text, and the files that they go to. */
-#ifndef FT_TRAIN_PREDICTIONS_H
-#define FT_TRAIN_PREDICTIONS_H
+#ifndef FT_TRAIN_EVALUATION_PREDICTIONS_H
+#define FT_TRAIN_EVALUATION_PREDICTIONS_H
 
 #include "train/setup/job.h"
 

@@ -1,6 +1,6 @@
 /* Which evaluation was the best, and whether training should stop for want of a better one. */
-#ifndef FT_TRAIN_SELECTION_H
-#define FT_TRAIN_SELECTION_H
+#ifndef FT_TRAIN_EVALUATION_SELECTION_H
+#define FT_TRAIN_EVALUATION_SELECTION_H
 
 #include "config/config.h"
 

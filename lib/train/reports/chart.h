@@ -1,6 +1,6 @@
 /* What the SVG charts share: the sheet, its heading and legend, and the axes' marks. */
-#ifndef FT_TRAIN_CHART_H
-#define FT_TRAIN_CHART_H
+#ifndef FT_TRAIN_REPORTS_CHART_H
+#define FT_TRAIN_REPORTS_CHART_H
 
 #include <stdio.h>
 

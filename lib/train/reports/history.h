@@ -1,6 +1,6 @@
 /* What a run has done. The reports on disk are views of it, so restoring it restores them. */
-#ifndef FT_TRAIN_HISTORY_H
-#define FT_TRAIN_HISTORY_H
+#ifndef FT_TRAIN_REPORTS_HISTORY_H
+#define FT_TRAIN_REPORTS_HISTORY_H
 
 #include <stdio.h>
 

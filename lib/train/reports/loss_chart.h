@@ -1,5 +1,5 @@
-#ifndef FT_TRAIN_LOSS_CHART_H
-#define FT_TRAIN_LOSS_CHART_H
+#ifndef FT_TRAIN_REPORTS_LOSS_CHART_H
+#define FT_TRAIN_REPORTS_LOSS_CHART_H
 
 #include "train/reports/history.h"
 

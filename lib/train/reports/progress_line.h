@@ -1,6 +1,6 @@
 /* The progress line: a bar on a terminal, plain words in a log. */
-#ifndef FT_TRAIN_PROGRESS_H
-#define FT_TRAIN_PROGRESS_H
+#ifndef FT_TRAIN_REPORTS_PROGRESS_LINE_H
+#define FT_TRAIN_REPORTS_PROGRESS_LINE_H
 
 #include "base/log.h"
 

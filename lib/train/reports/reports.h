@@ -1,6 +1,6 @@
 /* The files that follow a run as it goes: metrics.jsonl, loss.svg and TensorBoard's events. */
-#ifndef FT_TRAIN_REPORTS_H
-#define FT_TRAIN_REPORTS_H
+#ifndef FT_TRAIN_REPORTS_REPORTS_H
+#define FT_TRAIN_REPORTS_REPORTS_H
 
 #include "train/reports/history.h"
 

@@ -1,5 +1,5 @@
-#ifndef FT_TRAIN_RESULTS_H
-#define FT_TRAIN_RESULTS_H
+#ifndef FT_TRAIN_REPORTS_RESULTS_H
+#define FT_TRAIN_REPORTS_RESULTS_H
 
 #include "train/loop.h"
 

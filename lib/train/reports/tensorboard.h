@@ -1,6 +1,6 @@
 /* A history as a TensorBoard event file, with the tags that transformers gives. */
-#ifndef FT_TRAIN_TENSORBOARD_H
-#define FT_TRAIN_TENSORBOARD_H
+#ifndef FT_TRAIN_REPORTS_TENSORBOARD_H
+#define FT_TRAIN_REPORTS_TENSORBOARD_H
 
 #include "base/files.h"
 #include "train/reports/history.h"

@@ -1,7 +1,7 @@
 /* A job's adapters: new ones that the config asks for, or those in the folder that it names as the
  * model. For job.c. */
-#ifndef FT_TRAIN_ADAPTERS_H
-#define FT_TRAIN_ADAPTERS_H
+#ifndef FT_TRAIN_SETUP_ADAPTERS_H
+#define FT_TRAIN_SETUP_ADAPTERS_H
 
 #include "train/setup/job.h"
 

@@ -85,7 +85,7 @@ ft_status ft_agree_on_plan(const ft_fitting *fitting, ft_error *error) {
     ft_json_set_string(facts, "the schedule", ft_describe_schedule(fitting).text);
     ft_json_set_integer(facts, "the number of trained parameters",
                         ft_layout_parameter_count(ft_trained_layout(&fitting->job->layout)));
-    ft_json_set_string(facts, "the parameters", ft_describe_spread(fitting).text);
+    ft_json_set_string(facts, "the parameters", ft_describe_sharding(fitting).text);
     /* Sharded ranks fetch layers in the order of their recomputation. */
     set_fingerprint(facts, "the fingerprint of the segments",
                     ft_hash(0, &fitting->plan.segments, sizeof fitting->plan.segments));

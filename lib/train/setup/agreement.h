@@ -1,7 +1,7 @@
 /* Every rank reads the settings, the data and the model for itself. These make sure that they have
  * all read the same, and say what differs if not. A rank that is alone passes at no cost. */
-#ifndef FT_TRAIN_AGREEMENT_H
-#define FT_TRAIN_AGREEMENT_H
+#ifndef FT_TRAIN_SETUP_AGREEMENT_H
+#define FT_TRAIN_SETUP_AGREEMENT_H
 
 #include "train/setup/fitting.h"
 

@@ -129,22 +129,22 @@ static const char *const shard_names[] = {
     [FT_SHARD_FULL] = "fully sharded",
 };
 
-ft_sentence ft_describe_spread(const ft_fitting *fitting) {
+ft_sentence ft_describe_sharding(const ft_fitting *fitting) {
     const ft_plan *plan = &fitting->plan;
-    const ft_spread *spread = &plan->spread;
+    const ft_sharding *sharding = &plan->sharding;
     ft_sentence sentence = {0};
-    if (spread->ranks > 1) {
-        SAY(sentence, "%s over %d ranks%s", shard_names[spread->shard], spread->ranks,
-            spread->offload ? " and " : "");
+    if (sharding->ranks > 1) {
+        SAY(sentence, "%s over %d ranks%s", shard_names[sharding->shard], sharding->ranks,
+            sharding->offload ? " and " : "");
     }
-    if (spread->offload) {
+    if (sharding->offload) {
         SAY(sentence, "offloaded to %s of host memory%s", ft_bytes_label(plan->host_bytes).text,
-            spread->ranks > 1 ? " each" : "");
+            sharding->ranks > 1 ? " each" : "");
     }
     const double bytes = plan->traffic.between_ranks + plan->traffic.with_host;
     if (bytes > 0) {
         SAY(sentence, "; an update moves up to %s%s", ft_bytes_label((size_t)bytes).text,
-            spread->ranks > 1 ? " per rank" : "");
+            sharding->ranks > 1 ? " per rank" : "");
     }
     return sentence;
 }
@@ -166,10 +166,10 @@ ft_sentence ft_describe_changes(const ft_fitting *fitting) {
     const ft_plan_request *request = &fitting->request;
     const ft_plan *plan = &fitting->plan;
     ft_sentence list = {0};
-    if (plan->spread.shard > request->workload.spread.shard) {
-        SAY(list, "%s", shard_names[plan->spread.shard]);
+    if (plan->sharding.shard > request->workload.sharding.shard) {
+        SAY(list, "%s", shard_names[plan->sharding.shard]);
     }
-    if (plan->spread.offload && !request->workload.spread.offload) {
+    if (plan->sharding.offload && !request->workload.sharding.offload) {
         SAY(list, "%soffloading turned on", separator(&list));
     }
     if (ft_total_tokens(&plan->training_capacity) > ft_total_tokens(&request->training.ceiling)) {
@@ -186,7 +186,7 @@ ft_sentence ft_describe_changes(const ft_fitting *fitting) {
     }
     /* Owners on the device convert in any case. */
     if (plan->precision != request->workload.precision &&
-        (plan->spread.shard != FT_SHARD_FULL || plan->spread.offload)) {
+        (plan->sharding.shard != FT_SHARD_FULL || plan->sharding.offload)) {
         SAY(list, "%sweights converted to bf16 layer by layer", separator(&list));
     }
     list_lowered(&list, "evaluation batch", &request->evaluation, &plan->evaluation_capacity);

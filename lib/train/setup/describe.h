@@ -1,6 +1,6 @@
 /* A job and its plan in words, shared by `train` and `plan`. */
-#ifndef FT_TRAIN_DESCRIBE_H
-#define FT_TRAIN_DESCRIBE_H
+#ifndef FT_TRAIN_SETUP_DESCRIBE_H
+#define FT_TRAIN_SETUP_DESCRIBE_H
 
 #include "train/setup/fitting.h"
 
@@ -16,7 +16,7 @@ ft_sentence ft_describe_schedule(const ft_fitting *fitting);
 ft_sentence ft_describe_generation(const ft_fitting *fitting);
 
 /* Where the parameters live, and what an update moves; empty for one rank that offloads nothing. */
-ft_sentence ft_describe_spread(const ft_fitting *fitting);
+ft_sentence ft_describe_sharding(const ft_fitting *fitting);
 
 /* What the plan does differently from the config in order to fit; empty if nothing. */
 ft_sentence ft_describe_changes(const ft_fitting *fitting);

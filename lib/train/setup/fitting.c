@@ -4,7 +4,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "model/files/tensor_list.h"
+#include "model/files/contents.h"
 #include "model/generation/decoding.h"
 #include "plan/advice.h"
 #include "train/evaluation/generation.h"
@@ -181,9 +181,9 @@ static ft_plan_request basic_request(const ft_job *job, const ft_hardware *hardw
                      .precision = hardware->bf16 ? FT_BF16_STANDING : FT_FP32,
                      .optimizer = trains ? optimizer : FT_NO_OPTIMIZER,
                      .averages = trains && config->ema_decay > 0,
-                     .spread = {.shard = is_told_to_shard ? config->shard : FT_SHARD_NONE,
-                                .offload = config->offload == FT_SWITCH_ON,
-                                .ranks = ft_job_ranks(job)}},
+                     .sharding = {.shard = is_told_to_shard ? config->shard : FT_SHARD_NONE,
+                                  .offload = config->offload == FT_SWITCH_ON,
+                                  .ranks = ft_job_ranks(job)}},
         .may_shard = config->shard == FT_SHARD_AUTO,
         .may_offload = config->offload == FT_SWITCH_AUTO && !hardware->info.traits.is_host,
         .host_budget = hardware->host_budget,
@@ -198,9 +198,9 @@ ft_status ft_fitting_estimate(ft_fitting *fitting, const ft_job *job, const ft_h
                               ft_error *error) {
     *fitting =
         (ft_fitting){.job = job, .hardware = hardware, .request = basic_request(job, hardware)};
-    const ft_spread *spread = &fitting->request.workload.spread;
-    if (spread->offload && spread->ranks > 1 && !fitting->request.may_shard &&
-        spread->shard != FT_SHARD_FULL) {
+    const ft_sharding *sharding = &fitting->request.workload.sharding;
+    if (sharding->offload && sharding->ranks > 1 && !fitting->request.may_shard &&
+        sharding->shard != FT_SHARD_FULL) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "offloading on several ranks keeps one copy of the model between them, so "
                        "it needs shard to be full or auto");

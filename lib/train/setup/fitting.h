@@ -1,6 +1,6 @@
 /* Fitting a job to its hardware: the config as a request to the planner, and the answer. */
-#ifndef FT_TRAIN_FITTING_H
-#define FT_TRAIN_FITTING_H
+#ifndef FT_TRAIN_SETUP_FITTING_H
+#define FT_TRAIN_SETUP_FITTING_H
 
 #include "plan/plan.h"
 #include "train/setup/hardware.h"

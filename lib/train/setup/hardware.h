@@ -1,6 +1,6 @@
 /* The device that a job runs on or is planned for, and how much of it the job may have. */
-#ifndef FT_TRAIN_HARDWARE_H
-#define FT_TRAIN_HARDWARE_H
+#ifndef FT_TRAIN_SETUP_HARDWARE_H
+#define FT_TRAIN_SETUP_HARDWARE_H
 
 #include "config/config.h"
 #include "dist/group.h"

@@ -1,7 +1,7 @@
 /* What a config names, gathered in stages so that a job that cannot fit costs no download:
  * the model's shape, then the tokenizer and the data, and the weights last. */
-#ifndef FT_TRAIN_JOB_H
-#define FT_TRAIN_JOB_H
+#ifndef FT_TRAIN_SETUP_JOB_H
+#define FT_TRAIN_SETUP_JOB_H
 
 #include "config/config.h"
 #include "dist/group.h"

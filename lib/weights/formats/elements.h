@@ -1,6 +1,6 @@
 /* A stored tensor's elements: their types, and reading them as fp32 in row-major order. */
-#ifndef FT_WEIGHTS_ELEMENTS_H
-#define FT_WEIGHTS_ELEMENTS_H
+#ifndef FT_WEIGHTS_FORMATS_ELEMENTS_H
+#define FT_WEIGHTS_FORMATS_ELEMENTS_H
 
 #include <pthread.h>
 

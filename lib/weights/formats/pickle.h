@@ -1,7 +1,7 @@
 /* The part of Python's pickle format, protocols 2 to 5, that torch.save uses for a table of
  * tensors. Nothing is imported or called: a call is only recorded, for the reader to recognise. */
-#ifndef FT_WEIGHTS_PICKLE_H
-#define FT_WEIGHTS_PICKLE_H
+#ifndef FT_WEIGHTS_FORMATS_PICKLE_H
+#define FT_WEIGHTS_FORMATS_PICKLE_H
 
 #include "weights/formats/weights_file.h"
 

@@ -1,6 +1,6 @@
 /* Writing safetensors files. Tensors are streamed, so memory does not grow with their size. */
-#ifndef FT_WEIGHTS_SAFETENSORS_H
-#define FT_WEIGHTS_SAFETENSORS_H
+#ifndef FT_WEIGHTS_FORMATS_SAFETENSORS_H
+#define FT_WEIGHTS_FORMATS_SAFETENSORS_H
 
 #include "weights/weights.h"
 

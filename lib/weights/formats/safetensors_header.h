@@ -3,8 +3,8 @@
  *     u64 N | N bytes of JSON: {name: {dtype, shape, data_offsets}} | the tensors' bytes
  *
  * Everything is little-endian, and the tensors cover the data exactly. */
-#ifndef FT_WEIGHTS_SAFETENSORS_HEADER_H
-#define FT_WEIGHTS_SAFETENSORS_HEADER_H
+#ifndef FT_WEIGHTS_FORMATS_SAFETENSORS_HEADER_H
+#define FT_WEIGHTS_FORMATS_SAFETENSORS_HEADER_H
 
 #include "weights/formats/weights_file.h"
 

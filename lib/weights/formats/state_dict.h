@@ -5,8 +5,8 @@
  * counted in elements, of a storage that lies outside the pickle and may serve several tensors:
  *
  *     ("storage", class, key, device, elements) */
-#ifndef FT_WEIGHTS_STATE_DICT_H
-#define FT_WEIGHTS_STATE_DICT_H
+#ifndef FT_WEIGHTS_FORMATS_STATE_DICT_H
+#define FT_WEIGHTS_FORMATS_STATE_DICT_H
 
 #include "weights/formats/elements.h"
 #include "weights/formats/pickle.h"

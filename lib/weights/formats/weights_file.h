@@ -1,7 +1,7 @@
 /* What the readers of the file formats share. Their messages leave the file's name to the caller.
  */
-#ifndef FT_WEIGHTS_WEIGHTS_FILE_H
-#define FT_WEIGHTS_WEIGHTS_FILE_H
+#ifndef FT_WEIGHTS_FORMATS_WEIGHTS_FILE_H
+#define FT_WEIGHTS_FORMATS_WEIGHTS_FILE_H
 
 #include "weights/weights.h"
 

@@ -4,8 +4,8 @@
  *
  * PyTorch compresses nothing, so tensors are read in place. That takes an entry's offset, which
  * libzip and libarchive do not tell. */
-#ifndef FT_WEIGHTS_ZIP_H
-#define FT_WEIGHTS_ZIP_H
+#ifndef FT_WEIGHTS_FORMATS_ZIP_H
+#define FT_WEIGHTS_FORMATS_ZIP_H
 
 #include "weights/formats/weights_file.h"
 

@@ -1,6 +1,6 @@
 /* One file from the hub into the cache's blobs, resumed and verified. */
-#ifndef FT_WEIGHTS_DOWNLOAD_H
-#define FT_WEIGHTS_DOWNLOAD_H
+#ifndef FT_WEIGHTS_HUB_DOWNLOAD_H
+#define FT_WEIGHTS_HUB_DOWNLOAD_H
 
 #include "weights/hub/http.h"
 

@@ -1,7 +1,7 @@
 /* Requests to the hub, through libcurl. Each has a deadline. Redirects are followed here, so that
  * the token goes to the hub's own scheme, host and port and nowhere else. */
-#ifndef FT_WEIGHTS_HTTP_H
-#define FT_WEIGHTS_HTTP_H
+#ifndef FT_WEIGHTS_HUB_HTTP_H
+#define FT_WEIGHTS_HUB_HTTP_H
 
 #include <stdint.h>
 

@@ -9,8 +9,8 @@
  * The first request pins the commit; after it, only files that the cache knows nothing of cost one.
  * A cached copy is worth more than a wait: with one at hand, the hub gets little time and one try.
  * Once the hub has failed, the cache alone answers. */
-#ifndef FT_WEIGHTS_HUB_H
-#define FT_WEIGHTS_HUB_H
+#ifndef FT_WEIGHTS_HUB_HUB_H
+#define FT_WEIGHTS_HUB_HUB_H
 
 #include "weights/source.h"
 

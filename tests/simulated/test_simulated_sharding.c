@@ -14,57 +14,59 @@
 typedef struct {
     int gpus;
     const char *flags, *said;
-} spread;
+} sharding;
 
 /* Each example is a micro-batch of its own, so even in bf16 only the order of fp32 sums differs. */
-static void check(const char *settings, const spread *spreads, size_t count) {
+static void check(const char *settings, const sharding *shardings, size_t count) {
     train_into("whole", on_gpu("%s", "").text, SETTINGS "%s", settings);
     for (size_t i = 0; i < count; i++) {
-        const program_result *run = train_into("spread", on_gpu("--gpus %d", spreads[i].gpus).text,
-                                               SETTINGS "%s %s", settings, spreads[i].flags);
-        EXPECT_CONTAINS(run->err, spreads[i].said);
-        expect_same_training("spread", "whole", 1e-3);
-        CU_ASSERT(is_near(result_number("spread", "eval_results.json", "eval_loss"),
+        const program_result *run =
+            train_into("sharding", on_gpu("--gpus %d", shardings[i].gpus).text, SETTINGS "%s %s",
+                       settings, shardings[i].flags);
+        EXPECT_CONTAINS(run->err, shardings[i].said);
+        expect_same_training("sharding", "whole", 1e-3);
+        CU_ASSERT(is_near(result_number("sharding", "eval_results.json", "eval_loss"),
                           result_number("whole", "eval_results.json", "eval_loss"), 1e-3));
         const tensor_errors errors =
-            compare_tensor_files(run_file("spread", "ema/model.safetensors").text,
+            compare_tensor_files(run_file("sharding", "ema/model.safetensors").text,
                                  run_file("whole", "ema/model.safetensors").text);
-        EXPECT(errors.median < 1e-3, "%s: the average is off by %g", spreads[i].flags,
+        EXPECT(errors.median < 1e-3, "%s: the average is off by %g", shardings[i].flags,
                errors.median);
     }
 }
 
-static const spread gradients = {2, "--shard gradients", "state sharded over 2 ranks"};
-static const spread full = {2, "--shard full --gradient-checkpointing on", "fully sharded"};
-static const spread offload = {1, "--offload on --gradient-checkpointing on", "offloaded to"};
-static const spread both = {2, "--offload on", "over 2 ranks and offloaded"};
+static const sharding gradients = {2, "--shard gradients", "state sharded over 2 ranks"};
+static const sharding full = {2, "--shard full --gradient-checkpointing on", "fully sharded"};
+static const sharding offload = {1, "--offload on --gradient-checkpointing on", "offloaded to"};
+static const sharding both = {2, "--offload on", "over 2 ranks and offloaded"};
 
-static void every_spread_trains_as_one_gpu_does_in_bf16(void) {
+static void every_sharding_trains_as_one_gpu_does_in_bf16(void) {
     /* The host has room for fp32 weights, gradients and an average, but not for a bf16 copy. */
-    static const spread lean = {1, "--offload on --host-memory 800KiB", "bf16 layer by layer"};
-    const spread spreads[] = {gradients, full, offload, lean, both};
+    static const sharding lean = {1, "--offload on --host-memory 800KiB", "bf16 layer by layer"};
+    const sharding shardings[] = {gradients, full, offload, lean, both};
     if (has_bf16_build()) {
-        check("--optim adafactor", spreads, FT_COUNT(spreads) - (getenv("FT_TEST_SLOW") == NULL));
+        check("--optim adafactor", shardings,
+              FT_COUNT(shardings) - (getenv("FT_TEST_SLOW") == NULL));
     }
 }
 
-static void every_spread_trains_as_one_gpu_does_in_fp32(void) {
-    const spread spreads[] = {gradients, full, offload, both};
+static void every_sharding_trains_as_one_gpu_does_in_fp32(void) {
+    const sharding shardings[] = {gradients, full, offload, both};
     if (getenv("FT_TEST_SLOW") == NULL) {
         skip_test("FT_TEST_SLOW is not set");
         return;
     }
-    check("--bf16 off", spreads, FT_COUNT(spreads));
+    check("--bf16 off", shardings, FT_COUNT(shardings));
 }
 
 /* A new adapter's A has no gradient, so these start from trained ones. */
 static void adapters_train_as_on_the_cpu_wherever_their_base_is(void) {
-    const spread spreads[] = {full, offload};
+    const sharding shardings[] = {full, offload};
     train_into("first", "", SETTINGS LORA "--device cpu");
     char settings[2 * PATH_MAX];
     snprintf(settings, sizeof settings, "--model-name-or-path '%s'",
              run_file("first", "adapter").text);
-    check(settings, spreads, getenv("FT_TEST_SLOW") != NULL ? FT_COUNT(spreads) : 1);
+    check(settings, shardings, getenv("FT_TEST_SLOW") != NULL ? FT_COUNT(shardings) : 1);
 
     train_into("cpu", "", SETTINGS "%s --device cpu", settings);
     train_into("fp32", on_gpu("%s", "").text, SETTINGS "%s --bf16 off", settings);
@@ -133,6 +135,6 @@ static void an_update_allocates_nothing_and_waits_once(void) {
 TEST_MAIN(TEST(an_update_allocates_nothing_and_waits_once),
           TEST(a_link_that_fails_during_a_save_ends_the_job),
           TEST(without_the_wait_for_a_fetch_the_streams_race),
-          TEST(every_spread_trains_as_one_gpu_does_in_bf16),
-          TEST(every_spread_trains_as_one_gpu_does_in_fp32),
+          TEST(every_sharding_trains_as_one_gpu_does_in_bf16),
+          TEST(every_sharding_trains_as_one_gpu_does_in_fp32),
           TEST(adapters_train_as_on_the_cpu_wherever_their_base_is))

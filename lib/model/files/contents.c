@@ -1,4 +1,4 @@
-#include "model/files/tensor_list.h"
+#include "model/files/contents.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -6,68 +6,69 @@
 
 #include "base/numbers.h"
 
-static int64_t elements_of(const ft_entry *entry) {
+static int64_t elements_of(const ft_listed_tensor *entry) {
     return ft_form_elements(entry->tensor, entry->store != NULL ? entry->store->form : FT_ALL_FP32);
 }
 
-void ft_inventory_add(ft_inventory *inventory, const ft_store *store, const ft_tensor *tensor,
-                      const char *name, const char *suffix, float factor) {
-    if (inventory->count == inventory->capacity) {
-        const int capacity = 2 * inventory->capacity + 64;
-        ft_entry *entries = realloc(inventory->entries, (size_t)capacity * sizeof *entries);
+void ft_file_contents_add(ft_file_contents *contents, const ft_store *store,
+                          const ft_tensor *tensor, const char *name, const char *suffix,
+                          float factor) {
+    if (contents->count == contents->capacity) {
+        const int capacity = 2 * contents->capacity + 64;
+        ft_listed_tensor *entries = realloc(contents->entries, (size_t)capacity * sizeof *entries);
         if (entries == NULL) {
-            inventory->is_incomplete = true;
+            contents->is_incomplete = true;
             return;
         }
-        inventory->entries = entries;
-        inventory->capacity = capacity;
+        contents->entries = entries;
+        contents->capacity = capacity;
     }
-    ft_entry *entry = &inventory->entries[inventory->count++];
-    *entry = (ft_entry){"", ft_tensor_shape(tensor), store, tensor, factor};
+    ft_listed_tensor *entry = &contents->entries[contents->count++];
+    *entry = (ft_listed_tensor){"", ft_tensor_shape(tensor), store, tensor, factor};
     snprintf(entry->name, sizeof entry->name, "%s%s", name, suffix);
     if (store != NULL && (store->form == FT_FP32_PER_ROW || store->form == FT_FP32_PER_COLUMN)) {
         entry->shape = (ft_shape){1, {elements_of(entry)}};
     }
 }
 
-void ft_inventory_add_all(ft_inventory *inventory, const ft_layout *layout, const ft_store *store,
-                          const char *suffix) {
+void ft_file_contents_add_all(ft_file_contents *contents, const ft_layout *layout,
+                              const ft_store *store, const char *suffix) {
     for (int i = 0; i < layout->tensor_count; i++) {
         const ft_tensor *tensor = &layout->tensors[i];
-        ft_inventory_add(inventory, store, tensor, tensor->name, suffix, 1);
+        ft_file_contents_add(contents, store, tensor, tensor->name, suffix, 1);
     }
 }
 
-size_t ft_inventory_bytes(ft_inventory inventory) {
+size_t ft_file_contents_bytes(ft_file_contents contents) {
     size_t bytes = 0;
-    for (int i = 0; i < inventory.count; i++) {
-        bytes += (size_t)elements_of(&inventory.entries[i]) * sizeof(float);
+    for (int i = 0; i < contents.count; i++) {
+        bytes += (size_t)elements_of(&contents.entries[i]) * sizeof(float);
     }
-    free(inventory.entries);
+    free(contents.entries);
     return bytes;
 }
 
 typedef struct {
-    const ft_inventory *inventory;
-    ft_porter porter;
+    const ft_file_contents *contents;
+    ft_piece_copier copier;
     ft_weights_writer *writer; /* on the rank that writes */
     ft_weights *file;          /* on the rank that reads */
     float *adapter;            /* A and then B, of the tensor that is being merged */
-} transfer;
+} tensor_file;
 
-static ft_status start(transfer *self, ft_model *model, ft_staging *staging, ft_activity activity,
-                       bool has_file, ft_error *error) {
-    FT_TRY(ft_porter_start(&self->porter, model, staging, activity, error));
-    FT_ASSERT(has_file == ft_porter_leads(&self->porter));
-    return self->inventory->is_incomplete ? FT_OUT_OF_MEMORY(error) : FT_OK;
+static ft_status start(tensor_file *self, ft_model *model, ft_staging *staging,
+                       ft_activity activity, bool has_file, ft_error *error) {
+    FT_TRY(ft_copier_start(&self->copier, model, staging, activity, error));
+    FT_ASSERT(has_file == ft_copier_is_rank_0(&self->copier));
+    return self->contents->is_incomplete ? FT_OUT_OF_MEMORY(error) : FT_OK;
 }
 
-static ft_status finish(transfer *self, ft_status status, ft_error *error) {
+static ft_status finish(tensor_file *self, ft_status status, ft_error *error) {
     ft_weights_writer_free(self->writer);
     ft_weights_close(self->file);
     free(self->adapter);
-    free(self->inventory->entries);
-    return ft_porter_finish(&self->porter, status, error);
+    free(self->contents->entries);
+    return ft_copier_finish(&self->copier, status, error);
 }
 
 /* ---- Merging ------------------------------------------------------------------------------- */
@@ -83,9 +84,9 @@ size_t ft_merging_bytes(const ft_layout *layout) {
     return (size_t)largest * sizeof(float);
 }
 
-static ft_status fetch_adapter(transfer *self, const ft_tensor *tensor, ft_error *error) {
+static ft_status fetch_adapter(tensor_file *self, const ft_tensor *tensor, ft_error *error) {
     if (self->adapter == NULL) {
-        self->adapter = malloc(ft_max_size(1, ft_merging_bytes(self->porter.model->layout)));
+        self->adapter = malloc(ft_max_size(1, ft_merging_bytes(self->copier.model->layout)));
     }
     if (self->adapter == NULL) {
         return FT_OUT_OF_MEMORY(error);
@@ -94,8 +95,8 @@ static ft_status fetch_adapter(transfer *self, const ft_tensor *tensor, ft_error
     for (const ft_tensor *factor = tensor->adapter; factor < tensor->adapter + 2; factor++) {
         for (ft_piece piece = {.tensor = factor};
              ft_next_piece(&piece, ft_tensor_elements(factor));) {
-            FT_TRY(ft_porter_get(&self->porter, self->inventory->merged_adapters, &piece, error));
-            memcpy(to, self->porter.values, (size_t)piece.count * sizeof *to);
+            FT_TRY(ft_copier_get(&self->copier, self->contents->merged_adapters, &piece, error));
+            memcpy(to, self->copier.values, (size_t)piece.count * sizeof *to);
             to += piece.count;
         }
     }
@@ -113,8 +114,8 @@ static void add_multiple(float *restrict to, const float *restrict from, float f
     }
 }
 
-static void add_adapter(const transfer *self, const ft_piece *piece) {
-    const ft_lora *lora = &self->porter.model->layout->lora;
+static void add_adapter(const tensor_file *self, const ft_piece *piece) {
+    const ft_lora *lora = &self->copier.model->layout->lora;
     const int64_t columns = piece->tensor->columns;
     const float *a = self->adapter;
     const float *b = a + lora->rank * columns;
@@ -124,7 +125,7 @@ static void add_adapter(const transfer *self, const ft_piece *piece) {
         const int64_t column = (piece->first + done) % columns;
         const int64_t run = ft_min(columns - column, piece->count - done);
         for (int k = 0; k < lora->rank; k++) {
-            add_multiple(self->porter.values + done, a + k * columns + column,
+            add_multiple(self->copier.values + done, a + k * columns + column,
                          scale * b[row * lora->rank + k], run);
         }
         done += run;
@@ -132,14 +133,14 @@ static void add_adapter(const transfer *self, const ft_piece *piece) {
 }
 
 /* The frozen weights come from where they came at first, since the device may hold only bf16. */
-static ft_status read_merged(transfer *self, const ft_piece *piece, ft_error *error) {
-    ft_model *model = self->porter.model;
+static ft_status read_merged(tensor_file *self, const ft_piece *piece, ft_error *error) {
+    ft_model *model = self->copier.model;
     const bool is_adapted = piece->tensor->adapter != NULL;
     if (is_adapted && piece->first == 0) {
         FT_TRY(fetch_adapter(self, piece->tensor, error));
     }
-    FT_TRY(ft_origin_read(&model->origin, model->layout, piece->tensor, piece->first, piece->count,
-                          self->porter.values, error));
+    FT_TRY(ft_initial_weights_read(&model->initial, model->layout, piece->tensor, piece->first,
+                                   piece->count, self->copier.values, error));
     if (is_adapted) {
         add_adapter(self, piece);
     }
@@ -148,24 +149,25 @@ static ft_status read_merged(transfer *self, const ft_piece *piece, ft_error *er
 
 /* ---- Saving -------------------------------------------------------------------------------- */
 
-static ft_status append(transfer *self, const ft_entry *entry, int64_t count, ft_error *error) {
-    float *values = self->porter.values;
+static ft_status append(tensor_file *self, const ft_listed_tensor *entry, int64_t count,
+                        ft_error *error) {
+    float *values = self->copier.values;
     bool finite = true;
     for (int64_t i = 0; i < count; i++) {
         values[i] *= entry->factor;
         finite &= isfinite(values[i]) != 0;
     }
-    if (!finite && self->inventory->must_be_finite) {
+    if (!finite && self->contents->must_be_finite) {
         return FT_FAIL(error, FT_FAILED,
                        "%s is not finite, so nothing was saved; lower learning_rate", entry->name);
     }
     return ft_weights_writer_append(self->writer, values, count, error);
 }
 
-static ft_status save_entry(transfer *self, const ft_entry *entry, ft_error *error) {
+static ft_status save_entry(tensor_file *self, const ft_listed_tensor *entry, ft_error *error) {
     for (ft_piece piece = {.tensor = entry->tensor}; ft_next_piece(&piece, elements_of(entry));) {
         if (entry->store != NULL) {
-            FT_TRY(ft_porter_get(&self->porter, entry->store, &piece, error));
+            FT_TRY(ft_copier_get(&self->copier, entry->store, &piece, error));
         } else if (self->writer != NULL) {
             FT_TRY(read_merged(self, &piece, error));
         }
@@ -176,28 +178,28 @@ static ft_status save_entry(transfer *self, const ft_entry *entry, ft_error *err
     return FT_OK;
 }
 
-static ft_status save_entries(transfer *self, const char *folder, const char *name,
+static ft_status save_entries(tensor_file *self, const char *folder, const char *name,
                               ft_error *error) {
-    const ft_inventory *inventory = self->inventory;
+    const ft_file_contents *contents = self->contents;
     if (folder != NULL) {
         ft_path path;
         FT_TRY(name != NULL ? ft_path_format(&path, error, "%s/%s", folder, name)
                             : ft_path_format(&path, error, "%s", folder));
         FT_TRY(ft_weights_writer_create(path.text, &self->writer, error));
     }
-    for (int i = 0; i < inventory->count && folder != NULL; i++) {
-        FT_TRY(ft_weights_writer_declare(self->writer, inventory->entries[i].name,
-                                         inventory->entries[i].shape, error));
+    for (int i = 0; i < contents->count && folder != NULL; i++) {
+        FT_TRY(ft_weights_writer_declare(self->writer, contents->entries[i].name,
+                                         contents->entries[i].shape, error));
     }
-    for (int i = 0; i < inventory->count; i++) {
-        FT_TRY(save_entry(self, &inventory->entries[i], error));
+    for (int i = 0; i < contents->count; i++) {
+        FT_TRY(save_entry(self, &contents->entries[i], error));
     }
     return folder != NULL ? ft_weights_writer_commit(self->writer, error) : FT_OK;
 }
 
-ft_status ft_inventory_save(ft_inventory inventory, ft_model *model, ft_staging *staging,
-                            const char *folder, const char *name, ft_error *error) {
-    transfer self = {.inventory = &inventory};
+ft_status ft_file_contents_save(ft_file_contents contents, ft_model *model, ft_staging *staging,
+                                const char *folder, const char *name, ft_error *error) {
+    tensor_file self = {.contents = &contents};
     const ft_status status = start(&self, model, staging, FT_SAVING, folder != NULL, error);
     return finish(&self, status == FT_OK ? save_entries(&self, folder, name, error) : status,
                   error);
@@ -205,9 +207,9 @@ ft_status ft_inventory_save(ft_inventory inventory, ft_model *model, ft_staging 
 
 /* ---- Loading ------------------------------------------------------------------------------- */
 
-static ft_status load_entry(transfer *self, const ft_entry *entry, ft_error *error) {
-    const ft_parameters *trained = ft_trained_parameters(self->porter.model);
-    float *values = self->porter.values;
+static ft_status load_entry(tensor_file *self, const ft_listed_tensor *entry, ft_error *error) {
+    const ft_parameters *trained = ft_trained_parameters(self->copier.model);
+    float *values = self->copier.values;
     const ft_stored_tensor *stored = NULL;
     if (self->file != NULL) {
         FT_TRY(ft_weights_require(self->file, entry->name, entry->shape, &stored, error));
@@ -216,27 +218,27 @@ static ft_status load_entry(transfer *self, const ft_entry *entry, ft_error *err
         if (stored != NULL) {
             FT_TRY(ft_weights_read(self->file, stored, piece.first, piece.count, values, error));
         }
-        FT_TRY(ft_porter_share(&self->porter, &piece, error));
+        FT_TRY(ft_copier_share(&self->copier, &piece, error));
         for (int64_t i = 0; i < piece.count && entry->factor != 1; i++) {
             values[i] /= entry->factor;
         }
-        FT_TRY(ft_porter_put(&self->porter, entry->store, &piece, error));
+        FT_TRY(ft_copier_put(&self->copier, entry->store, &piece, error));
         if (entry->store == &trained->masters) {
-            FT_TRY(ft_porter_put(&self->porter, &trained->standing, &piece, error));
+            FT_TRY(ft_copier_put(&self->copier, &trained->standing, &piece, error));
         }
     }
     return FT_OK;
 }
 
-ft_status ft_inventory_load(ft_inventory inventory, ft_model *model, ft_staging *staging,
-                            const char *folder, const char *name, ft_error *error) {
-    transfer self = {.inventory = &inventory};
+ft_status ft_file_contents_load(ft_file_contents contents, ft_model *model, ft_staging *staging,
+                                const char *folder, const char *name, ft_error *error) {
+    tensor_file self = {.contents = &contents};
     ft_status status = start(&self, model, staging, FT_PREPARING, folder != NULL, error);
     if (status == FT_OK && folder != NULL) {
         status = ft_weights_open_file(folder, name, &self.file, error);
     }
-    for (int i = 0; i < inventory.count && status == FT_OK; i++) {
-        status = load_entry(&self, &inventory.entries[i], error);
+    for (int i = 0; i < contents.count && status == FT_OK; i++) {
+        status = load_entry(&self, &contents.entries[i], error);
     }
     return finish(&self, status, error);
 }

@@ -31,7 +31,7 @@ static void expect_same_run(const char *name, const char *reference) {
 
 static const struct {
     const char *prefix, *flags, *said;
-} spreads[] = {
+} shardings[] = {
     {"", "--nproc-per-node 3 --shard gradients " ONE_AT_A_TIME, "state sharded over 3 ranks"},
     {"FT_CHECK_ARENA=1",
      "--nproc-per-node 3 --shard full --gradient-checkpointing on " ONE_AT_A_TIME,
@@ -40,37 +40,37 @@ static const struct {
     {"", "--nproc-per-node 2 --offload on " ONE_AT_A_TIME, "over 2 ranks and offloaded"},
 };
 
-static void check_spreads(const char *settings, size_t first) {
+static void check_shardings(const char *settings, size_t first) {
     train_into("whole", "", SHORT "--ema-decay 0.6 %s", settings);
-    for (size_t i = first; i < FT_COUNT(spreads); i++) {
-        const program_result *run = train_into("spread", spreads[i].prefix,
+    for (size_t i = first; i < FT_COUNT(shardings); i++) {
+        const program_result *run = train_into("sharding", shardings[i].prefix,
                                                SHORT "--ema-decay 0.6 --save-strategy no %s %s",
-                                               settings, spreads[i].flags);
-        EXPECT_CONTAINS(run->err, spreads[i].said);
-        expect_same_run("spread", "whole");
+                                               settings, shardings[i].flags);
+        EXPECT_CONTAINS(run->err, shardings[i].said);
+        expect_same_run("sharding", "whole");
     }
 }
 
-static void every_spread_trains_as_one_rank_does_with_adamw(void) {
-    check_spreads("", 0);
+static void every_sharding_trains_as_one_rank_does_with_adamw(void) {
+    check_shardings("", 0);
 }
 
-static void every_spread_trains_as_one_rank_does_with_adafactor(void) {
-    check_spreads(UNTIED, 0);
+static void every_sharding_trains_as_one_rank_does_with_adafactor(void) {
+    check_shardings(UNTIED, 0);
 }
 
 /* A new adapter's A has no gradient, so these start from trained ones. */
-static void every_spread_trains_adapters_as_one_rank_does(void) {
+static void every_sharding_trains_adapters_as_one_rank_does(void) {
     train_into("first", "", SHORT UNTIED LORA);
     char settings[2 * PATH_MAX];
     snprintf(settings, sizeof settings, "--model-name-or-path '%s'",
              run_file("first", "adapter").text);
-    check_spreads(settings, 1);
-    expect_same_weights("spread", "whole", "adapter/adapter_model.safetensors");
+    check_shardings(settings, 1);
+    expect_same_weights("sharding", "whole", "adapter/adapter_model.safetensors");
     const program_result *run = train_into(
-        "spread", "", SHORT "--ema-decay 0.6 --nproc-per-node 3 --shard gradients %s", settings);
+        "sharding", "", SHORT "--ema-decay 0.6 --nproc-per-node 3 --shard gradients %s", settings);
     EXPECT_CONTAINS(run->err, "replicated over 3 ranks");
-    expect_same_run("spread", "whole");
+    expect_same_run("sharding", "whole");
 }
 
 /* Outputs end at different steps, and the last round leaves a rank without a row. */
@@ -91,7 +91,7 @@ static void sharded_ranks_generate_what_one_does(void) {
                     0);
 }
 
-/* Each update but the first resumes what another spread has saved. */
+/* Each update but the first resumes what another sharding has saved. */
 static void check_relay(const char *settings) {
     static const char *const legs[] = {
         "--nproc-per-node 3 --shard full", "--offload on", "--nproc-per-node 2 --shard gradients",
@@ -115,7 +115,7 @@ static void check_relay(const char *settings) {
     expect_same_weights("relay", "whole", "ema/model.safetensors");
 }
 
-static void checkpoints_resume_in_any_other_spread(void) {
+static void checkpoints_resume_in_any_other_sharding(void) {
     check_relay(UNTIED);
 }
 
@@ -178,10 +178,11 @@ static void offloading_on_several_ranks_needs_full_sharding(void) {
     EXPECT_CONTAINS(run->err, "needs shard to be full or auto");
 }
 
-TEST_MAIN(TEST(every_spread_trains_as_one_rank_does_with_adamw),
-          TEST(every_spread_trains_as_one_rank_does_with_adafactor),
-          TEST(every_spread_trains_adapters_as_one_rank_does),
-          TEST(sharded_ranks_generate_what_one_does), TEST(checkpoints_resume_in_any_other_spread),
+TEST_MAIN(TEST(every_sharding_trains_as_one_rank_does_with_adamw),
+          TEST(every_sharding_trains_as_one_rank_does_with_adafactor),
+          TEST(every_sharding_trains_adapters_as_one_rank_does),
+          TEST(sharded_ranks_generate_what_one_does),
+          TEST(checkpoints_resume_in_any_other_sharding),
           TEST(so_do_those_of_adamw_and_of_adapters), TEST(sharded_ranks_stop_together_and_save),
           TEST(a_dead_owner_ends_the_job), TEST(four_ranks_together_hold_one_model),
           TEST(offloading_on_several_ranks_needs_full_sharding))

@@ -1,0 +1,46 @@
+#include "model/t5/pass.h"
+
+#include "base/numbers.h"
+
+void *ft_take_scratch(ft_model *model, const ft_batch *batch) {
+    const ft_architecture *shape = &model->layout->architecture;
+    const ft_runtime *runtime = model->arena.runtime;
+    const int64_t widest =
+        ft_max(ft_max(shape->d_model, shape->d_ff),
+               ft_max((int64_t)shape->num_heads * shape->d_kv, model->layout->lora.rank));
+    const ft_limits limits = {
+        .rows = ft_max(batch->rows[FT_SOURCE], batch->rows[FT_TARGET]),
+        .sequences = batch->size.sequences,
+        .longest = (int32_t)ft_max(batch->size.longest[FT_SOURCE], batch->size.longest[FT_TARGET]),
+        .heads = shape->num_heads,
+        .head_size = shape->d_kv,
+        .reach =
+            (int32_t)ft_max(model->positions[FT_SOURCE].reach, model->positions[FT_TARGET].reach),
+        .norm_width = shape->d_model,
+        .tensor_rows = ft_max(widest, ft_max(shape->vocab_size, shape->buckets)),
+        .tensor_columns = widest,
+    };
+    const size_t bytes = runtime->info.traits.scratch_bytes(&runtime->info.traits, &limits);
+    void *scratch = ft_arena_take(&model->arena, FT_WORKSPACE, bytes);
+    FT_CALL(runtime, set_scratch, scratch, bytes);
+    return scratch;
+}
+
+ft_batch_view ft_send_batch(ft_model *model, const ft_batch *batch) {
+    int32_t *words = ft_arena_take(&model->arena, FT_WORKSPACE, ft_batch_bytes(batch));
+    FT_CALL(model->arena.runtime, copy, FT_STREAM_COMPUTE, FT_HOST_TO_DEVICE, words, batch->words,
+            ft_batch_bytes(batch));
+    return ft_batch_view_at(batch, words);
+}
+
+ft_pass ft_pass_of(ft_model *model, const ft_batch *batch, const ft_training_options *training) {
+    return (ft_pass){
+        .model = model,
+        .runtime = model->arena.runtime,
+        .architecture = &model->layout->architecture,
+        .arena = &model->arena,
+        .type = ft_working_type(model->parameters.options.precision),
+        .training = training,
+        .batch = batch,
+    };
+}

@@ -1,0 +1,129 @@
+#include "model/t5/projection.h"
+
+#include "model/t5/linear.h"
+
+/* Above the sites of ft_dropout_at, with room for every tensor below 2^16. */
+enum { FIRST_ADAPTER_SITE = 1 << 14 };
+_Static_assert(2 * (FT_MAX_SUBLAYERS + FT_SIDES) < FIRST_ADAPTER_SITE, "dropout sites collide");
+
+/* ---- Adapters ------------------------------------------------------------------------------ */
+
+/* One that adds scale * dropout(x) A^T B^T to some columns of a projection. Its thin products are
+ * cheap, so the backward pass makes them again and nothing is kept. */
+typedef struct {
+    const ft_pass *pass;
+    ft_matrix a, b, a_gradient, b_gradient;
+    float scale;
+    ft_dropout dropout;
+} adapter;
+
+/* `y` is the adapter's columns of the output or of its gradient. */
+typedef void adapter_step(const adapter *self, ft_matrix x, ft_matrix y);
+
+static adapter adapter_of(const ft_borrowed_layer *borrowed, int index) {
+    const ft_pass *pass = borrowed->pass;
+    const ft_layout *layout = pass->model->layout;
+    const ft_tensor *tensor = &layout->tensors[index];
+    const ft_loan *loan = &borrowed->adapter_loan;
+    const ft_side side = tensor->role == FT_MEMORY_MATRIX ? FT_SOURCE : borrowed->side;
+    return (adapter){
+        .pass = pass,
+        .a = ft_matrix_in(loan->weights, layout->adapters, tensor->adapter),
+        .b = ft_matrix_in(loan->weights, layout->adapters, tensor->adapter + 1),
+        .a_gradient = ft_matrix_in(loan->gradients, layout->adapters, tensor->adapter),
+        .b_gradient = ft_matrix_in(loan->gradients, layout->adapters, tensor->adapter + 1),
+        .scale = (float)(layout->lora.alpha / layout->lora.rank),
+        .dropout = {pass->inputs.sides[side].row_seeds, FIRST_ADAPTER_SITE + (uint32_t)index,
+                    pass->training != NULL ? ft_dropout_threshold(layout->lora.dropout) : 0},
+    };
+}
+
+static void for_adapters(const ft_borrowed_layer *borrowed, ft_matrix_role role, adapter_step *step,
+                         ft_matrix x, ft_matrix y) {
+    const ft_layer *layer = borrowed->loan.layer;
+    for (int i = layer->first_tensor; i < layer->end_tensor; i++) {
+        const ft_tensor *tensor = &borrowed->pass->model->layout->tensors[i];
+        if (tensor->adapter != NULL && tensor->role == role) {
+            const adapter self = adapter_of(borrowed, i);
+            const int64_t first = (tensor->offset - layer->matrices[role].offset) / tensor->columns;
+            step(&self, x, ft_matrix_columns(y, first, tensor->rows));
+        }
+    }
+}
+
+static ft_matrix thin_temporary(const adapter *self, int64_t rows) {
+    return ft_temporary(self->pass, self->pass->type, rows, self->a.rows);
+}
+
+/* x itself, or a temporary. */
+static ft_matrix with_dropout(const adapter *self, ft_matrix x) {
+    if (self->dropout.threshold == 0) {
+        return x;
+    }
+    const ft_matrix dropped = ft_temporary(self->pass, x.type, x.rows, x.columns);
+    FT_CALL(self->pass->runtime, cast, &(ft_cast){x, dropped, self->dropout});
+    return dropped;
+}
+
+static void add_output(const adapter *self, ft_matrix x, ft_matrix y) {
+    const ft_matrix thin = thin_temporary(self, x.rows);
+    ft_linear(self->pass, with_dropout(self, x), self->a, self->scale, false, thin);
+    ft_linear(self->pass, thin, self->b, 1, true, y);
+    ft_release(self->pass, thin);
+}
+
+static void add_input_gradient(const adapter *self, ft_matrix x_gradient, ft_matrix y_gradient) {
+    const ft_pass *pass = self->pass;
+    const ft_matrix thin = thin_temporary(self, x_gradient.rows);
+    ft_linear_input_gradient(pass, y_gradient, self->b, self->scale, false, thin);
+    if (self->dropout.threshold == 0) {
+        ft_linear_input_gradient(pass, thin, self->a, 1, true, x_gradient);
+    } else {
+        const ft_matrix term =
+            ft_temporary(pass, x_gradient.type, x_gradient.rows, x_gradient.columns);
+        ft_linear_input_gradient(pass, thin, self->a, 1, false, term);
+        FT_CALL(pass->runtime, blend, &(ft_blend){term, x_gradient, self->dropout, 1, 1});
+    }
+    ft_release(pass, thin);
+}
+
+static void add_weight_gradients(const adapter *self, ft_matrix x, ft_matrix y_gradient) {
+    const ft_pass *pass = self->pass;
+    const ft_matrix thin = thin_temporary(self, x.rows);
+    const ft_matrix dropped = with_dropout(self, x);
+    ft_linear(pass, dropped, self->a, self->scale, false, thin);
+    ft_linear_weight_gradient(pass, y_gradient, thin, 1, self->b_gradient);
+    ft_linear_input_gradient(pass, y_gradient, self->b, self->scale, false, thin);
+    ft_linear_weight_gradient(pass, thin, dropped, 1, self->a_gradient);
+    ft_release(pass, thin);
+}
+
+/* ---- Projections --------------------------------------------------------------------------- */
+
+void ft_project(const ft_borrowed_layer *borrowed, ft_matrix_role role, ft_matrix x, ft_matrix y) {
+    ft_linear(borrowed->pass, x, borrowed->weights.matrices[role], 1, false, y);
+    for_adapters(borrowed, role, add_output, x, y);
+}
+
+ft_matrix ft_keep_projection(const ft_borrowed_layer *borrowed, ft_matrix_role role, ft_matrix x) {
+    const ft_pass *pass = borrowed->pass;
+    const ft_matrix y = ft_keep(pass, pass->type, x.rows, borrowed->weights.matrices[role].rows);
+    ft_project(borrowed, role, x, y);
+    return y;
+}
+
+void ft_project_input_gradient(const ft_borrowed_layer *borrowed, ft_matrix_role role,
+                               ft_matrix y_gradient, bool accumulate, ft_matrix x_gradient) {
+    ft_linear_input_gradient(borrowed->pass, y_gradient, borrowed->weights.matrices[role], 1,
+                             accumulate, x_gradient);
+    for_adapters(borrowed, role, add_input_gradient, x_gradient, y_gradient);
+}
+
+void ft_project_weight_gradient(const ft_borrowed_layer *borrowed, ft_matrix_role role,
+                                ft_matrix y_gradient, ft_matrix x) {
+    if (borrowed->gradients.matrices[role].data != NULL) {
+        ft_linear_weight_gradient(borrowed->pass, y_gradient, x, 1,
+                                  borrowed->gradients.matrices[role]);
+    }
+    for_adapters(borrowed, role, add_weight_gradients, x, y_gradient);
+}
