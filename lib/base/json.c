@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -140,6 +141,15 @@ ft_status ft_json_write(const char *path, json_object *value, ft_error *error) {
     return ft_output_commit(&output, error);
 }
 
+json_object *ft_json_member(const json_object *object, const char *key, json_type type) {
+    json_object *value = json_object_object_get(object, key);
+    return json_object_is_type(value, type) ? value : NULL;
+}
+
+const char *ft_json_string(const json_object *object, const char *key) {
+    return json_object_get_string(ft_json_member(object, key, json_type_string));
+}
+
 json_object *ft_json_number(double value) {
     if (!isfinite(value)) {
         return NULL;
@@ -179,6 +189,12 @@ void ft_json_set_boolean(json_object *object, const char *key, bool value) {
 
 void ft_json_set_string(json_object *object, const char *key, const char *value) {
     ft_json_child(object, key, json_object_new_string(value));
+}
+
+void ft_json_set_hash(json_object *object, const char *key, uint64_t hash) {
+    char digits[17];
+    snprintf(digits, sizeof digits, "%016" PRIx64, hash);
+    ft_json_set_string(object, key, digits);
 }
 
 void ft_json_print(json_object *value, FILE *stream) {

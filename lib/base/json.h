@@ -20,6 +20,10 @@ ft_status ft_json_read_object(const char *path, json_object **object, ft_error *
 
 ft_status ft_json_write(const char *path, json_object *value, ft_error *error);
 
+/* NULL unless `object` has that key, holding that type. */
+json_object *ft_json_member(const json_object *object, const char *key, json_type type);
+const char *ft_json_string(const json_object *object, const char *key);
+
 /* A number in the fewest digits that read back exactly; null if it is not finite. */
 json_object *ft_json_number(double value);
 
@@ -28,6 +32,8 @@ void ft_json_set_integer(json_object *object, const char *key, int64_t value);
 void ft_json_set_number(json_object *object, const char *key, double value);
 void ft_json_set_boolean(json_object *object, const char *key, bool value);
 void ft_json_set_string(json_object *object, const char *key, const char *value);
+/* As 16 hexadecimal digits. */
+void ft_json_set_hash(json_object *object, const char *key, uint64_t hash);
 /* Hands `child` over to `object`, and returns it. */
 json_object *ft_json_child(json_object *object, const char *key, json_object *child);
 

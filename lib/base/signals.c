@@ -86,10 +86,6 @@ int ft_stop_signal(void) {
     return requested;
 }
 
-const char *ft_stop_signal_name(int signal_number) {
-    return stop_signals[index_of(signal_number)].name;
-}
-
 ft_status ft_stopped(ft_error *error) {
     const size_t index = index_of(requested);
     return FT_FAIL(error, stop_signals[index].status, "stopped by %s", stop_signals[index].name);

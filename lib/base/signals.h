@@ -16,8 +16,6 @@ int ft_stop_signal(void);
 /* As if that signal had been caught. Any thread may call it. */
 void ft_request_stop(int signal_number);
 
-/* "SIGTERM" */
-const char *ft_stop_signal_name(int signal_number);
 /* The status for the signal that has asked for a stop, with a message that names it. */
 ft_status ft_stopped(ft_error *error);
 

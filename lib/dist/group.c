@@ -87,9 +87,9 @@ static ft_status meet(ft_group *group, const ft_placement *placement, const ft_l
                       ft_error *error) {
     /* The workers of our launcher share one terminal, and one of them can speak for all. */
     const bool is_quiet = placement->launcher == FT_OWN_LAUNCHER && placement->local_rank > 0;
-    ft_patience patience = ft_patience_start(group->rank_timeout, is_quiet ? NULL : log);
+    ft_deadline deadline = ft_deadline_start(group->rank_timeout, is_quiet ? NULL : log);
     FT_TRY(ft_roster_create(&group->roster, placement->rank, placement->ranks, error));
-    FT_TRY(ft_rendezvous(&group->roster, placement, &patience, error));
+    FT_TRY(ft_rendezvous(&group->roster, placement, &deadline, error));
     group->seat = find_seat(&group->roster, placement->local_rank);
     return start_watcher(group, error);
 }

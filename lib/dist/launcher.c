@@ -54,7 +54,7 @@ typedef struct {
 
     worker workers[FT_MAX_RANKS];
     int running;
-    ft_stopwatch clock;
+    ft_awake_clock clock;
     int signal_number; /* the first that we were sent */
     bool is_killing;
     double failed_at;
@@ -200,7 +200,7 @@ static void supervise(launcher *self) {
     double since_failure = 0;
     while (self->running > 0 && since_failure < GRACE_SECONDS + BURIAL_SECONDS) {
         await_signal(self);
-        const double now = ft_read_stopwatch(&self->clock);
+        const double now = ft_read_awake_clock(&self->clock);
         for (int i = 0; i < self->count; i++) {
             if (self->workers[i].pid != 0) {
                 check_worker(self, i);

@@ -3,15 +3,15 @@
 #ifndef FT_DIST_NOTICE_H
 #define FT_DIST_NOTICE_H
 
-#include "dist/patience.h"
+#include "dist/deadline.h"
 #include "dist/placement.h"
 
 enum { FT_NOTICE_BYTES = FT_HOST_BYTES + 64 };
 
 ft_status ft_pass_notice_by_torch_store(const ft_placement *placement, char notice[FT_NOTICE_BYTES],
-                                        ft_patience *patience, ft_error *error);
+                                        ft_deadline *deadline, ft_error *error);
 
 ft_status ft_pass_notice_by_pmi(const ft_placement *placement, char notice[FT_NOTICE_BYTES],
-                                ft_patience *patience, ft_error *error);
+                                ft_deadline *deadline, ft_error *error);
 
 #endif

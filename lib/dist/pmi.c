@@ -10,7 +10,7 @@ enum { LINE_BYTES = 1280 };
 
 typedef struct {
     int socket;
-    ft_patience *patience;
+    ft_deadline *deadline;
     char reply[LINE_BYTES];
 } pmi_client;
 
@@ -26,7 +26,7 @@ static bool find_value(const char *line, const char *key, char *value, size_t si
 
 static bool read_reply(pmi_client *pmi) {
     for (size_t i = 0; i < sizeof pmi->reply; i++) {
-        if (!ft_receive_all(pmi->socket, &pmi->reply[i], 1, pmi->patience)) {
+        if (!ft_receive_all(pmi->socket, &pmi->reply[i], 1, pmi->deadline)) {
             return false;
         }
         if (pmi->reply[i] == '\n') {
@@ -44,14 +44,14 @@ static FT_PRINTF(2) bool ask(pmi_client *pmi, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(request, sizeof request, format, arguments);
     va_end(arguments);
-    return ft_send_all(pmi->socket, request, strlen(request), pmi->patience) && read_reply(pmi);
+    return ft_send_all(pmi->socket, request, strlen(request), pmi->deadline) && read_reply(pmi);
 }
 
 ft_status ft_pass_notice_by_pmi(const ft_placement *placement, char notice[FT_NOTICE_BYTES],
-                                ft_patience *patience, ft_error *error) {
-    pmi_client pmi = {.socket = placement->pmi_socket, .patience = patience};
+                                ft_deadline *deadline, ft_error *error) {
+    pmi_client pmi = {.socket = placement->pmi_socket, .deadline = deadline};
     char space[256];
-    ft_wait_for(patience, "all %d ranks of mpiexec to start", placement->ranks);
+    ft_wait_for(deadline, "all %d ranks of mpiexec to start", placement->ranks);
     /* Without the last request, Hydra takes any exit for a crash and kills the other ranks. */
     if (ask(&pmi, "cmd=init pmi_version=1 pmi_subversion=1\n") &&
         ask(&pmi, "cmd=get_my_kvsname\n") &&
@@ -62,8 +62,8 @@ ft_status ft_pass_notice_by_pmi(const ft_placement *placement, char notice[FT_NO
         find_value(pmi.reply, " value=", notice, FT_NOTICE_BYTES) && ask(&pmi, "cmd=finalize\n")) {
         return FT_OK;
     }
-    if (!ft_has_patience(patience)) {
-        return ft_give_up(patience, "check that each of them runs ft-seq2seq", error);
+    if (!ft_has_time_left(deadline)) {
+        return ft_give_up(deadline, "check that each of them runs ft-seq2seq", error);
     }
     return FT_FAIL(error, FT_FAILED,
                    "mpiexec does not answer on PMI_FD (%d) as PMI-1 requires; let it start "

@@ -11,7 +11,7 @@ enum { SPARE_SEATS = 32, LARGEST_GREETING = 4096 };
 typedef struct {
     ft_roster *roster;
     const ft_greeting *own;
-    ft_patience *patience;
+    ft_deadline *deadline;
     int listener;
     int absent; /* ranks */
     /* Strangers take these in turn, each in place of the one who has waited longest. */
@@ -37,10 +37,10 @@ static void announce_absentees(reception *desk) {
             ft_append(list, sizeof list, "-%d", rank);
         }
     }
-    ft_wait_for(desk->patience, "rank%s %s of %d to join rank 0 on %s", ft_plural(desk->absent),
+    ft_wait_for(desk->deadline, "rank%s %s of %d to join rank 0 on %s", ft_plural(desk->absent),
                 list, roster->ranks, roster->members[0].host);
-    ft_roster_send(desk->roster, FT_ABSENTEES, desk->patience->subject,
-                   strlen(desk->patience->subject));
+    ft_roster_send(desk->roster, FT_ABSENTEES, desk->deadline->subject,
+                   strlen(desk->deadline->subject));
 }
 
 static ft_status check_greeting(const reception *desk, const ft_greeting *greeting, bool is_whole,
@@ -133,7 +133,7 @@ static ft_status serve_once(reception *desk, ft_error *error) {
         if (desk->roster->links[rank].is_broken) {
             return FT_FAIL(error, FT_FAILED, "%s has died or given up while waiting for %s; %s",
                            ft_name_member(&desk->roster->members[rank], rank).text,
-                           desk->patience->subject, FT_ADVICE_ON_ABSENTEES);
+                           desk->deadline->subject, FT_ADVICE_ON_ABSENTEES);
         }
     }
     return FT_OK;
@@ -142,8 +142,8 @@ static ft_status serve_once(reception *desk, ft_error *error) {
 static ft_status serve(reception *desk, ft_error *error) {
     announce_absentees(desk);
     while (desk->absent > 0) {
-        if (!ft_has_patience(desk->patience)) {
-            return ft_give_up(desk->patience,
+        if (!ft_has_time_left(desk->deadline)) {
+            return ft_give_up(desk->deadline,
                               desk->has_ignored_callers
                                   ? "ranks with another job's id were ignored: give every node the "
                                     "same rdzv_id and launcher"
@@ -171,12 +171,12 @@ static void fill_in_addresses(ft_roster *roster) {
 }
 
 ft_status ft_receive_ranks(ft_roster *roster, int listener, const ft_greeting *own,
-                           ft_patience *patience, ft_error *error) {
+                           ft_deadline *deadline, ft_error *error) {
     const int seats = roster->ranks + SPARE_SEATS;
     reception desk = {
         .roster = roster,
         .own = own,
-        .patience = patience,
+        .deadline = deadline,
         .listener = listener,
         .absent = roster->ranks - 1,
         .seats = calloc((size_t)seats, sizeof *desk.seats),

@@ -41,13 +41,13 @@ static bool read_notice(const char *notice, ft_endpoint *endpoint) {
 
 /* Gives every rank the endpoint of rank 0. */
 static ft_status pass_endpoint(ft_endpoint *endpoint, const ft_placement *placement,
-                               ft_patience *patience, ft_error *error) {
+                               ft_deadline *deadline, ft_error *error) {
     char notice[FT_NOTICE_BYTES];
     snprintf(notice, sizeof notice, "%" PRIx64 ",%d,%s", endpoint->job, endpoint->port,
              endpoint->host);
     FT_TRY((placement->meeting == FT_MEET_PMI
                 ? ft_pass_notice_by_pmi
-                : ft_pass_notice_by_torch_store)(placement, notice, patience, error));
+                : ft_pass_notice_by_torch_store)(placement, notice, deadline, error));
     if (!read_notice(notice, endpoint)) {
         return FT_FAIL(error, FT_FAILED,
                        "the launcher has passed on \"%s\" as the address of rank 0; install the "
@@ -58,7 +58,7 @@ static ft_status pass_endpoint(ft_endpoint *endpoint, const ft_placement *placem
 }
 
 static ft_status host_meeting(ft_roster *roster, const ft_placement *placement,
-                              ft_endpoint *endpoint, ft_patience *patience, ft_error *error) {
+                              ft_endpoint *endpoint, ft_deadline *deadline, ft_error *error) {
     if (is_by_notice(placement)) {
         endpoint->port = 0;
         if (getrandom(&endpoint->job, sizeof endpoint->job, 0) < 0) {
@@ -71,10 +71,10 @@ static ft_status host_meeting(ft_roster *roster, const ft_placement *placement,
     int listener = -1;
     FT_TRY(ft_listen(endpoint, &listener, error));
     ft_status status =
-        is_by_notice(placement) ? pass_endpoint(endpoint, placement, patience, error) : FT_OK;
+        is_by_notice(placement) ? pass_endpoint(endpoint, placement, deadline, error) : FT_OK;
     if (status == FT_OK) {
         const ft_greeting own = greeting_from(roster, endpoint);
-        status = ft_receive_ranks(roster, listener, &own, patience, error);
+        status = ft_receive_ranks(roster, listener, &own, deadline, error);
     }
     close(listener);
     return status;
@@ -82,10 +82,10 @@ static ft_status host_meeting(ft_roster *roster, const ft_placement *placement,
 
 typedef enum { UNANSWERED, ADMITTED, COMPLETE, REFUSED } admission;
 
-static admission await_roster(ft_roster *roster, ft_patience *patience, ft_verdict *refusal) {
+static admission await_roster(ft_roster *roster, ft_deadline *deadline, ft_verdict *refusal) {
     ft_link *link = &roster->links[0];
     admission state = UNANSWERED;
-    while (!link->is_broken && ft_has_patience(patience)) {
+    while (!link->is_broken && ft_has_time_left(deadline)) {
         struct pollfd wanted = ft_link_poll(link);
         poll(&wanted, 1, FT_POLL_MILLISECONDS);
         ft_link_pump(link);
@@ -98,7 +98,7 @@ static admission await_roster(ft_roster *roster, ft_patience *patience, ft_verdi
                 return REFUSED;
             }
             if (message.kind == FT_ABSENTEES) {
-                ft_wait_for(patience, "%.*s", (int)message.size, message.bytes);
+                ft_wait_for(deadline, "%.*s", (int)message.size, message.bytes);
                 state = ADMITTED;
             }
         }
@@ -107,11 +107,11 @@ static admission await_roster(ft_roster *roster, ft_patience *patience, ft_verdi
 }
 
 /* Whoever turns us away may be an earlier job that is about to end, so we keep calling. */
-static admission call_rank_0(ft_roster *roster, const ft_endpoint *endpoint, ft_patience *patience,
+static admission call_rank_0(ft_roster *roster, const ft_endpoint *endpoint, ft_deadline *deadline,
                              ft_verdict *refusal, const char **obstacle) {
     admission state = UNANSWERED;
-    while (state == UNANSWERED && ft_has_patience(patience)) {
-        const int connection = ft_connect(endpoint, patience, obstacle);
+    while (state == UNANSWERED && ft_has_time_left(deadline)) {
+        const int connection = ft_connect(endpoint, deadline, obstacle);
         if (connection < 0) {
             break;
         }
@@ -119,7 +119,7 @@ static admission call_rank_0(ft_roster *roster, const ft_endpoint *endpoint, ft_
         ft_outward_address(connection, roster->members[roster->rank].address);
         const ft_greeting greeting = greeting_from(roster, endpoint);
         ft_link_send(&roster->links[0], FT_GREETING, &greeting, sizeof greeting);
-        state = await_roster(roster, patience, refusal);
+        state = await_roster(roster, deadline, refusal);
         if (state == UNANSWERED) {
             *obstacle = "something answers there, but not as this job";
             ft_link_close(&roster->links[0]);
@@ -130,7 +130,7 @@ static admission call_rank_0(ft_roster *roster, const ft_endpoint *endpoint, ft_
 }
 
 static ft_status attend_meeting(ft_roster *roster, const ft_endpoint *endpoint,
-                                ft_patience *patience, ft_error *error) {
+                                ft_deadline *deadline, ft_error *error) {
     const bool is_local = endpoint->host[0] == '\0';
     char rank_0[FT_HOST_BYTES + 32] = "rank 0 ";
     if (is_local) {
@@ -138,10 +138,10 @@ static ft_status attend_meeting(ft_roster *roster, const ft_endpoint *endpoint,
     } else {
         ft_append(rank_0, sizeof rank_0, "at %s:%d", endpoint->host, endpoint->port);
     }
-    ft_wait_for(patience, "%s", rank_0);
+    ft_wait_for(deadline, "%s", rank_0);
     ft_verdict refusal = {0};
     const char *obstacle = NULL;
-    switch (call_rank_0(roster, endpoint, patience, &refusal, &obstacle)) {
+    switch (call_rank_0(roster, endpoint, deadline, &refusal, &obstacle)) {
     case COMPLETE:
         return FT_OK;
     case REFUSED:
@@ -150,11 +150,11 @@ static ft_status attend_meeting(ft_roster *roster, const ft_endpoint *endpoint,
     case ADMITTED:
         return roster->links[0].is_broken
                    ? FT_FAIL(error, FT_FAILED, "%s has died while waiting for %s; see its output",
-                             rank_0, patience->subject)
-                   : ft_give_up(patience, FT_ADVICE_ON_ABSENTEES, error);
+                             rank_0, deadline->subject)
+                   : ft_give_up(deadline, FT_ADVICE_ON_ABSENTEES, error);
     default:
-        ft_wait_for(patience, "%s (%s)", rank_0, obstacle != NULL ? obstacle : "no answer");
-        return ft_give_up(patience,
+        ft_wait_for(deadline, "%s (%s)", rank_0, obstacle != NULL ? obstacle : "no answer");
+        return ft_give_up(deadline,
                           is_local ? "look for an error in its output"
                                    : "check that it has started, that master_addr, master_port and "
                                      "rdzv_id are its own and that no firewall is in between",
@@ -162,15 +162,15 @@ static ft_status attend_meeting(ft_roster *roster, const ft_endpoint *endpoint,
     }
 }
 
-ft_status ft_rendezvous(ft_roster *roster, const ft_placement *placement, ft_patience *patience,
+ft_status ft_rendezvous(ft_roster *roster, const ft_placement *placement, ft_deadline *deadline,
                         ft_error *error) {
     ft_endpoint endpoint = {.port = placement->port, .job = placement->job};
     memcpy(endpoint.host, placement->host, sizeof endpoint.host);
     if (roster->rank == 0) {
-        return host_meeting(roster, placement, &endpoint, patience, error);
+        return host_meeting(roster, placement, &endpoint, deadline, error);
     }
     if (is_by_notice(placement)) {
-        FT_TRY(pass_endpoint(&endpoint, placement, patience, error));
+        FT_TRY(pass_endpoint(&endpoint, placement, deadline, error));
     }
-    return attend_meeting(roster, &endpoint, patience, error);
+    return attend_meeting(roster, &endpoint, deadline, error);
 }

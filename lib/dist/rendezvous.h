@@ -11,7 +11,7 @@
 #include "dist/roster.h"
 
 /* Fills in the roster's members and links. */
-ft_status ft_rendezvous(ft_roster *roster, const ft_placement *placement, ft_patience *patience,
+ft_status ft_rendezvous(ft_roster *roster, const ft_placement *placement, ft_deadline *deadline,
                         ft_error *error);
 
 /* ---- Between rendezvous.c and reception.c, which is rank 0's side --------------------------- */
@@ -27,7 +27,7 @@ typedef struct {
 } ft_greeting;
 
 ft_status ft_receive_ranks(ft_roster *roster, int listener, const ft_greeting *own,
-                           ft_patience *patience, ft_error *error);
+                           ft_deadline *deadline, ft_error *error);
 
 #define FT_ADVICE_ON_ABSENTEES                                                                     \
     "start every node with the same nnodes, nproc_per_node, master_addr, master_port and "         \

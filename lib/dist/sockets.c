@@ -158,9 +158,9 @@ static bool has_reached_itself(int connection) {
 }
 
 /* An address that swallows packets must leave time for the host's others. */
-static int await_connection(int connection, ft_patience *patience) {
+static int await_connection(int connection, ft_deadline *deadline) {
     const double end = ft_now() + SECONDS_PER_ADDRESS;
-    while (ft_now() < end && ft_has_patience(patience)) {
+    while (ft_now() < end && ft_has_time_left(deadline)) {
         if (poll(&(struct pollfd){connection, POLLOUT, 0}, 1, FT_POLL_MILLISECONDS) > 0) {
             int reason = 0;
             getsockopt(connection, SOL_SOCKET, SO_ERROR, &reason, &(socklen_t){sizeof reason});
@@ -170,12 +170,12 @@ static int await_connection(int connection, ft_patience *patience) {
     return ETIMEDOUT;
 }
 
-static int connect_to(const struct sockaddr *address, socklen_t size, ft_patience *patience,
+static int connect_to(const struct sockaddr *address, socklen_t size, ft_deadline *deadline,
                       const char **obstacle) {
     const int connection = open_socket(address->sa_family);
     int reason = connection >= 0 && connect(connection, address, size) == 0 ? 0 : errno;
     if (reason == EINPROGRESS) {
-        reason = await_connection(connection, patience);
+        reason = await_connection(connection, deadline);
     }
     if (reason == 0 && (has_reached_itself(connection) || is_another_user(connection))) {
         reason = ECONNREFUSED;
@@ -183,16 +183,16 @@ static int connect_to(const struct sockaddr *address, socklen_t size, ft_patienc
     if (reason == 0) {
         return connection;
     }
-    if (*obstacle == NULL || ft_has_patience(patience)) {
+    if (*obstacle == NULL || ft_has_time_left(deadline)) {
         *obstacle = strerror(reason);
     }
     return discard(connection, reason);
 }
 
-static int connect_once(const ft_endpoint *endpoint, ft_patience *patience, const char **obstacle) {
+static int connect_once(const ft_endpoint *endpoint, ft_deadline *deadline, const char **obstacle) {
     if (endpoint->host[0] == '\0') {
         const socket_address address = local_address(endpoint->job);
-        return connect_to(&address.any, address.size, patience, obstacle);
+        return connect_to(&address.any, address.size, deadline, obstacle);
     }
     struct addrinfo *found = NULL;
     const int failure = resolve(endpoint->host, endpoint->port, 0, &found);
@@ -204,17 +204,17 @@ static int connect_once(const ft_endpoint *endpoint, ft_patience *patience, cons
     int connection = -1;
     for (const struct addrinfo *each = found; each != NULL && connection < 0;
          each = each->ai_next) {
-        connection = connect_to(each->ai_addr, each->ai_addrlen, patience, obstacle);
+        connection = connect_to(each->ai_addr, each->ai_addrlen, deadline, obstacle);
     }
     freeaddrinfo(found);
     return connection;
 }
 
-int ft_connect(const ft_endpoint *endpoint, ft_patience *patience, const char **obstacle) {
-    int connection = connect_once(endpoint, patience, obstacle);
-    while (connection < 0 && ft_has_patience(patience)) {
+int ft_connect(const ft_endpoint *endpoint, ft_deadline *deadline, const char **obstacle) {
+    int connection = connect_once(endpoint, deadline, obstacle);
+    while (connection < 0 && ft_has_time_left(deadline)) {
         poll(NULL, 0, RETRY_MILLISECONDS);
-        connection = connect_once(endpoint, patience, obstacle);
+        connection = connect_once(endpoint, deadline, obstacle);
     }
     return connection;
 }
@@ -234,8 +234,8 @@ void ft_outward_address(int connection, char address[FT_ADDRESS_BYTES]) {
 }
 
 static bool transfer_all(int connection, short direction, char *bytes, size_t size,
-                         ft_patience *patience) {
-    while (size > 0 && ft_await_descriptor(connection, direction, patience)) {
+                         ft_deadline *deadline) {
+    while (size > 0 && ft_await_descriptor(connection, direction, deadline)) {
         const ssize_t moved = direction == POLLOUT
                                   ? send(connection, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL)
                                   : recv(connection, bytes, size, MSG_DONTWAIT);
@@ -249,10 +249,10 @@ static bool transfer_all(int connection, short direction, char *bytes, size_t si
     return size == 0;
 }
 
-bool ft_send_all(int connection, const void *bytes, size_t size, ft_patience *patience) {
-    return transfer_all(connection, POLLOUT, (char *)bytes, size, patience);
+bool ft_send_all(int connection, const void *bytes, size_t size, ft_deadline *deadline) {
+    return transfer_all(connection, POLLOUT, (char *)bytes, size, deadline);
 }
 
-bool ft_receive_all(int connection, void *bytes, size_t size, ft_patience *patience) {
-    return transfer_all(connection, POLLIN, bytes, size, patience);
+bool ft_receive_all(int connection, void *bytes, size_t size, ft_deadline *deadline) {
+    return transfer_all(connection, POLLIN, bytes, size, deadline);
 }

@@ -12,15 +12,15 @@ typedef enum { VALIDATE = 0, SET = 1, GET = 3, WAIT = 6 } opcode;
 
 typedef struct {
     int connection;
-    ft_patience *patience;
+    ft_deadline *deadline;
 } store_client;
 
 static bool put(const store_client *store, const void *bytes, size_t size) {
-    return ft_send_all(store->connection, bytes, size, store->patience);
+    return ft_send_all(store->connection, bytes, size, store->deadline);
 }
 
 static bool take(const store_client *store, void *bytes, size_t size) {
-    return ft_receive_all(store->connection, bytes, size, store->patience);
+    return ft_receive_all(store->connection, bytes, size, store->deadline);
 }
 
 static bool put_opcode(const store_client *store, opcode code) {
@@ -65,19 +65,19 @@ static bool get(const store_client *store, const char *key, char value[FT_NOTICE
 }
 
 ft_status ft_pass_notice_by_torch_store(const ft_placement *placement, char notice[FT_NOTICE_BYTES],
-                                        ft_patience *patience, ft_error *error) {
+                                        ft_deadline *deadline, ft_error *error) {
     ft_endpoint endpoint = {.port = placement->port};
     memcpy(endpoint.host, placement->host, sizeof endpoint.host);
-    ft_wait_for(patience, "torchrun's store at %s:%d", endpoint.host, endpoint.port);
-    const store_client store = {ft_connect(&endpoint, patience, &(const char *){NULL}), patience};
+    ft_wait_for(deadline, "torchrun's store at %s:%d", endpoint.host, endpoint.port);
+    const store_client store = {ft_connect(&endpoint, deadline, &(const char *){NULL}), deadline};
     if (store.connection < 0) {
-        return ft_give_up(patience, "check MASTER_ADDR and the firewall", error);
+        return ft_give_up(deadline, "check MASTER_ADDR and the firewall", error);
     }
 
     /* The store outlives restarts of the workers, and the job's id changes with each. */
     char key[64];
     snprintf(key, sizeof key, "/ft-seq2seq/%016" PRIx64, placement->job);
-    ft_wait_for(patience, "rank 0, through torchrun's store at %s:%d", endpoint.host,
+    ft_wait_for(deadline, "rank 0, through torchrun's store at %s:%d", endpoint.host,
                 endpoint.port);
     const bool passed = validate(&store) && (placement->rank != 0 || set(&store, key, notice)) &&
                         await(&store, key) && get(&store, key, notice);
@@ -85,8 +85,8 @@ ft_status ft_pass_notice_by_torch_store(const ft_placement *placement, char noti
     if (passed) {
         return FT_OK;
     }
-    if (!ft_has_patience(patience)) {
-        return ft_give_up(patience, "see the output of its node", error);
+    if (!ft_has_time_left(deadline)) {
+        return ft_give_up(deadline, "see the output of its node", error);
     }
     return FT_FAIL(error, FT_FAILED,
                    "torchrun's store at %s:%d has ended or is not understood; use PyTorch 2.2 or "

@@ -24,7 +24,7 @@ static const char *const activity_names[FT_ACTIVITY_COUNT] = {
 
 typedef struct {
     ft_group *group;
-    ft_stopwatch clock;
+    ft_awake_clock clock;
     double now; /* its latest reading */
     double pulsed_at, progressed_at;
     struct timespec main_thread_time;
@@ -159,7 +159,7 @@ static void await_news(watcher *self) {
     eventfd_read(group->doorbell, &(eventfd_t){0});
     pthread_mutex_lock(&group->lock);
 
-    self->now = ft_read_stopwatch(&self->clock);
+    self->now = ft_read_awake_clock(&self->clock);
     for (int rank = 0; rank < links; rank++) {
         if (group->polls[rank].revents != 0) {
             ft_link_pump(&group->roster.links[rank]);
@@ -199,7 +199,7 @@ static bool may_stop(const ft_group *group) {
 void *ft_watch(void *context) {
     ft_group *group = context;
     watcher self = {.group = group};
-    self.now = ft_read_stopwatch(&self.clock);
+    self.now = ft_read_awake_clock(&self.clock);
     pthread_mutex_lock(&group->lock);
     for (keep_watch(&self); !may_stop(group); keep_watch(&self)) {
         if (group->has_failed && !group->is_leaving && ft_now() - group->ended_at > GRACE_SECONDS) {

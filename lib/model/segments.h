@@ -10,11 +10,11 @@ typedef enum {
     FT_KEPT, /* in no segment */
     FT_STARTS_SEGMENT,
     FT_CONTINUES_SEGMENT,
-} ft_role;
+} ft_segment_role;
 
 enum { FT_MAX_SUBLAYERS = 5 * 1024 };
 
-/* An ft_role for each sublayer of the chain. All zeros recomputes nothing. */
+/* An ft_segment_role for each sublayer of the chain. All zeros recomputes nothing. */
 typedef struct {
     uint8_t roles[FT_MAX_SUBLAYERS];
 } ft_segments;

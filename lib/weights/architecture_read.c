@@ -58,11 +58,6 @@ ft_status ft_config_file_read(const char *location, ft_path *path, json_object *
     return ft_json_read_object(path->text, config, error);
 }
 
-const char *ft_config_string(const json_object *config, const char *key) {
-    json_object *value = json_object_object_get(config, key);
-    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : NULL;
-}
-
 /* Each reader below leaves its result alone if the key is absent or null. */
 
 static ft_status wrong_value(const char *key, json_object *value, const char *expected,
@@ -211,7 +206,7 @@ static ft_status read_head(const json_object *config, bool multilingual,
                            ft_architecture *architecture, ft_error *error) {
     bool tied = !multilingual;
     FT_TRY(read_boolean(config, "tie_word_embeddings", &tied, error));
-    const char *version = ft_config_string(config, "transformers_version");
+    const char *version = ft_json_string(config, "transformers_version");
     const bool version_4 = version != NULL && strncmp(version, "4.", 2) == 0;
     architecture->scale_output = tied && (!multilingual || version_4);
     if (!multilingual) {

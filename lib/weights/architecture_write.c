@@ -11,31 +11,19 @@ ft_saved_head ft_architecture_saved_head(const ft_architecture *architecture) {
     };
 }
 
-static void set_string(json_object *config, const char *key, const char *value) {
-    json_object_object_add(config, key, json_object_new_string(value));
-}
-
-static void set_boolean(json_object *config, const char *key, bool value) {
-    json_object_object_add(config, key, json_object_new_boolean(value));
-}
-
-static void set_integer(json_object *config, const char *key, int value) {
-    json_object_object_add(config, key, json_object_new_int(value));
-}
-
 /* An mT5 stays one, unless it is scaled: transformers 5 can scale only a T5. */
 static void set_family(json_object *config, bool scaled) {
-    const char *source_type = ft_config_string(config, "model_type");
+    const char *source_type = ft_json_string(config, "model_type");
     const bool multilingual = !scaled && source_type != NULL && strcmp(source_type, "mt5") == 0;
     json_object *classes = json_object_new_array();
     json_object_array_add(classes,
                           json_object_new_string(multilingual ? "MT5ForConditionalGeneration"
                                                               : "T5ForConditionalGeneration"));
     json_object_object_add(config, "architectures", classes);
-    set_string(config, "model_type", multilingual ? "mt5" : "t5");
-    set_boolean(config, "is_encoder_decoder", true);
-    set_boolean(config, "tie_word_embeddings", scaled);
-    set_boolean(config, "scale_decoder_outputs", scaled);
+    ft_json_set_string(config, "model_type", multilingual ? "mt5" : "t5");
+    ft_json_set_boolean(config, "is_encoder_decoder", true);
+    ft_json_set_boolean(config, "tie_word_embeddings", scaled);
+    ft_json_set_boolean(config, "scale_decoder_outputs", scaled);
 }
 
 static void set_nonlinearity(json_object *config, const ft_architecture *architecture) {
@@ -44,9 +32,9 @@ static void set_nonlinearity(json_object *config, const ft_architecture *archite
     char projection[32];
     snprintf(projection, sizeof projection, "%s%s", architecture->gated ? "gated-" : "",
              usual_gate ? "gelu" : name);
-    set_string(config, "feed_forward_proj", projection);
-    set_string(config, "dense_act_fn", name);
-    set_boolean(config, "is_gated_act", architecture->gated);
+    ft_json_set_string(config, "feed_forward_proj", projection);
+    ft_json_set_string(config, "dense_act_fn", name);
+    ft_json_set_boolean(config, "is_gated_act", architecture->gated);
 }
 
 static void set_architecture(json_object *config, const ft_architecture *architecture) {
@@ -54,28 +42,27 @@ static void set_architecture(json_object *config, const ft_architecture *archite
     size_t count = 0;
     const ft_integer_key *keys = ft_integer_keys(&count);
     for (size_t i = 0; i < count; i++) {
-        set_integer(config, keys[i].key,
-                    *(const int *)((const char *)architecture + keys[i].offset));
+        ft_json_set_integer(config, keys[i].key,
+                            *(const int *)((const char *)architecture + keys[i].offset));
         if (keys[i].alias != NULL) {
             json_object_object_del(config, keys[i].alias);
         }
     }
-    json_object_object_add(config, "layer_norm_epsilon", ft_json_number(architecture->epsilon));
-    json_object_object_add(config, "dropout_rate", ft_json_number(architecture->dropout_rate));
-    json_object_object_add(config, "initializer_factor",
-                           ft_json_number(architecture->initializer_factor));
+    ft_json_set_number(config, "layer_norm_epsilon", architecture->epsilon);
+    ft_json_set_number(config, "dropout_rate", architecture->dropout_rate);
+    ft_json_set_number(config, "initializer_factor", architecture->initializer_factor);
     set_nonlinearity(config, architecture);
     if (architecture->tokenizer_class[0] != '\0') {
-        set_string(config, "tokenizer_class", architecture->tokenizer_class);
+        ft_json_set_string(config, "tokenizer_class", architecture->tokenizer_class);
     }
-    set_string(config, "dtype", "float32");
-    set_string(config, "torch_dtype", "float32");
+    ft_json_set_string(config, "dtype", "float32");
+    ft_json_set_string(config, "torch_dtype", "float32");
 }
 
 static void set_generation(json_object *config, const ft_architecture *architecture) {
-    set_integer(config, "decoder_start_token_id", architecture->decoder_start_id);
-    set_integer(config, "eos_token_id", architecture->eos_id);
-    set_integer(config, "pad_token_id", architecture->pad_id);
+    ft_json_set_integer(config, "decoder_start_token_id", architecture->decoder_start_id);
+    ft_json_set_integer(config, "eos_token_id", architecture->eos_id);
+    ft_json_set_integer(config, "pad_token_id", architecture->pad_id);
 }
 
 /* Writes folder/name: the file at `source`, changed by `update`. The model is whole without that

@@ -27,7 +27,4 @@ ft_status ft_config_file_read(const char *location, ft_path *path, json_object *
 /* Refuses special ids that the vocabulary does not reach. */
 ft_status ft_architecture_check_ids(const ft_architecture *architecture, ft_error *error);
 
-/* NULL if the key is absent or holds something else. */
-const char *ft_config_string(const json_object *config, const char *key);
-
 #endif

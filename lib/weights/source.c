@@ -83,7 +83,7 @@ static ft_status fetch_class(ft_hub *hub, const char *file, bool *bytes, ft_erro
     FT_TRY(ft_hub_snapshot(hub, &folder, error));
     FT_TRY(ft_path_format(&path, error, "%s/%s", folder.text, file));
     FT_TRY(ft_json_read_object(path.text, &config, error));
-    const char *name = ft_config_string(config, "tokenizer_class");
+    const char *name = ft_json_string(config, "tokenizer_class");
     *bytes = name != NULL ? strcmp(name, "ByT5Tokenizer") == 0 : *bytes;
     json_object_put(config);
     return FT_OK;

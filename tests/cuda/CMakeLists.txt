@@ -32,11 +32,11 @@ set(simulated_arch 86)
 if(NOT simulated_arch IN_LIST FT_CUDA_ARCHITECTURES)
   list(GET FT_CUDA_ARCHITECTURES -1 simulated_arch)
 endif()
-add_library(test_simulated STATIC simulated.c)
-target_link_libraries(test_simulated PUBLIC test_support ${CMAKE_DL_LIBS})
-target_compile_definitions(test_simulated PUBLIC
+add_library(test_cuda_fixture STATIC fixture.c)
+target_link_libraries(test_cuda_fixture PUBLIC test_simulator ${CMAKE_DL_LIBS})
+target_compile_definitions(test_cuda_fixture PUBLIC
   FT_MODULE_DIR="${PROJECT_BINARY_DIR}" FT_SIMULATED_ARCH="sm_${simulated_arch}")
-add_dependencies(test_simulated ft_seq2seq_cuda gpusim)
+add_dependencies(test_cuda_fixture ft_seq2seq_cuda)
 
-ft_add_test(cuda_device LIBRARIES test_simulated)
-ft_add_test(cuda_counts LIBRARIES test_simulated)
+ft_add_test(cuda_device LIBRARIES test_cuda_fixture)
+ft_add_test(cuda_counts LIBRARIES test_cuda_fixture)

@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "base/json.h"
-#include "cuda/simulated.h"
+#include "cuda/fixture.h"
 
 #define COUNTERS_VARIABLE "FT_TEST_COUNTERS"
-#define COUNTED() (SIMULATED("--counters", counters_path()) && start_counting())
+#define COUNTED() (ON_GPU("--counters '%s'", counters_path()) && start_counting())
 
 enum { SECTOR_BYTES = 32, TENTH_DROPPED = 6554 };
 static const double ALLOWED_EXCESS = 1.15;

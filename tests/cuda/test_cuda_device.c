@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/simulated.h"
+#include "cuda/fixture.h"
 
 static void expect_refusal(int ordinal, ft_open_result result, const char *cause,
                            const char *remedy) {
@@ -14,44 +14,44 @@ static void expect_refusal(int ordinal, ft_open_result result, const char *cause
 }
 
 static void hidden_gpus_are_absent(void) {
-    if (SIMULATED("--gpus", "2")) {
+    if (ON_GPU("--gpus 2")) {
         setenv("CUDA_VISIBLE_DEVICES", "", 1);
         expect_refusal(0, FT_DEVICE_ABSENT, "no GPU is visible", "CUDA_VISIBLE_DEVICES");
     }
 }
 
 static void no_driver_is_absent(void) {
-    if (SIMULATED("--inject", "driver=0")) {
+    if (ON_GPU("--inject driver=0")) {
         expect_refusal(0, FT_DEVICE_ABSENT, "no NVIDIA driver", "installed");
     }
 }
 
 static void an_old_driver_is_unusable(void) {
-    if (SIMULATED("--inject", "driver=11080")) {
+    if (ON_GPU("--inject driver=11080")) {
         expect_refusal(0, FT_DEVICE_UNUSABLE, "supports CUDA 11.8", "update the driver");
     }
 }
 
 static void an_old_gpu_is_unusable(void) {
-    if (SIMULATED("--arch", "sm_70")) {
+    if (ON_GPU("--arch sm_70")) {
         expect_refusal(0, FT_DEVICE_UNUSABLE, "(sm_70), is older than", "--device cpu");
     }
 }
 
 static void a_busy_gpu_is_unusable(void) {
-    if (SIMULATED("--inject", "busy")) {
+    if (ON_GPU("--inject busy")) {
         expect_refusal(0, FT_DEVICE_UNUSABLE, "is busy", "choose another GPU");
     }
 }
 
 static void an_ordinal_past_the_last_is_unusable(void) {
-    if (SIMULATED("--gpus", "2")) {
+    if (ON_GPU("--gpus 2")) {
         expect_refusal(2, FT_DEVICE_UNUSABLE, "no GPU 2 among the 2", "CUDA_VISIBLE_DEVICES");
     }
 }
 
 static void a_full_gpu_names_its_occupant_and_spoils_no_other(void) {
-    if (SIMULATED("--gpus", "2", "--memory", "8GiB", "--inject", "occupy=8150MiB@0")) {
+    if (ON_GPU("--gpus 2 --memory 8GiB --inject occupy=8150MiB@0")) {
         expect_refusal(0, FT_DEVICE_UNUSABLE, "too little free memory", ") 7.96 GiB");
         char message[MESSAGE_SIZE];
         REQUIRE(EXPECT(try_device(1, message) == FT_DEVICE_OPEN, "%s", message));
@@ -74,7 +74,7 @@ static void expect_memory_accounts(size_t capacity) {
 }
 
 static void used_memory_has_the_context_and_no_other_process(void) {
-    if (SIMULATED("--memory", "8GiB", "--inject", "occupy=3GiB@0")) {
+    if (ON_GPU("--memory 8GiB --inject occupy=3GiB@0")) {
         expect_memory_accounts(5 * FT_GIB);
         const ft_device_memory memory = memory_now();
         EXPECT_CONTAINS(memory.occupants, ") 3.00 GiB");
@@ -83,13 +83,13 @@ static void used_memory_has_the_context_and_no_other_process(void) {
 }
 
 static void used_memory_is_known_without_nvml(void) {
-    if (SIMULATED("--memory", "8GiB", "--inject", "no-nvml")) {
+    if (ON_GPU("--memory 8GiB --inject no-nvml")) {
         expect_memory_accounts(8 * FT_GIB);
     }
 }
 
 static void lack_of_room_leaves_the_device_working(void) {
-    if (SIMULATED("--memory", "2GiB")) {
+    if (ON_GPU("--memory 2GiB")) {
         open_device();
         const float values[] = {1, 2, 3};
         const ft_matrix input = {uploaded(values, sizeof values), FT_F32, 1, 3, 3};
@@ -101,7 +101,7 @@ static void lack_of_room_leaves_the_device_working(void) {
 }
 
 static void the_first_failure_sticks(void) {
-    if (SIMULATED("--gpus", "1")) {
+    if (ON_GPU("--gpus 1")) {
         open_device();
         const ft_matrix square = new_matrix(FT_F32, 4, 4);
         backend->matmul(device, &(ft_matmul){square, square, new_matrix(FT_F32, 4, 4), .alpha = 1});
@@ -143,25 +143,25 @@ static void expect_product(void) {
 }
 
 static void a_warmed_product_takes_no_memory(void) {
-    if (SIMULATED("--gpus", "1")) {
+    if (ON_GPU("--gpus 1")) {
         expect_product();
     }
 }
 
 static void cublas_takes_over_when_the_heuristic_refuses(void) {
-    if (SIMULATED("--inject", "heuristic=status")) {
+    if (ON_GPU("--inject heuristic=status")) {
         expect_product();
     }
 }
 
 static void cublas_takes_over_when_the_heuristic_finds_nothing(void) {
-    if (SIMULATED("--inject", "heuristic=count")) {
+    if (ON_GPU("--inject heuristic=count")) {
         expect_product();
     }
 }
 
 static void cublas_takes_over_when_the_heuristic_finds_a_dud(void) {
-    if (SIMULATED("--inject", "heuristic=state")) {
+    if (ON_GPU("--inject heuristic=state")) {
         expect_product();
     }
 }
@@ -190,7 +190,7 @@ static const void *adafactor_weights(size_t scratch_bytes) {
 
 /* The one operation that looks at how much scratch it has: here room for two tensors, or all. */
 static void adafactor_gives_the_same_bytes_in_any_scratch(void) {
-    if (SIMULATED("--gpus", "1")) {
+    if (ON_GPU("--gpus 1")) {
         open_device();
         const void *cramped = adafactor_weights(3 * FT_KIB);
         const void *roomy = adafactor_weights(FT_MIB);

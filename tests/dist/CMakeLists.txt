@@ -11,7 +11,7 @@ add_executable(scripted_rank scripted_rank.c)
 target_link_libraries(scripted_rank PRIVATE test_rank_main)
 
 ft_add_test(placement LIBRARIES ft_dist)
-ft_add_test(hands LIBRARIES test_shapes)
+ft_add_test(dealing LIBRARIES test_shapes)
 ft_add_test(overlap LIBRARIES test_shapes)
 ft_add_test(ranks LIBRARIES test_jobs)
 ft_add_test(sharding LIBRARIES test_jobs)

@@ -168,11 +168,3 @@ ft_path t5_small_config(void) {
                         "{\"model_type\": \"t5\", \"vocab_size\": 32128, \"d_model\": 512, "
                         "\"d_kv\": 64, \"d_ff\": 2048, \"num_heads\": 8, \"num_layers\": 6}");
 }
-
-int count_occurrences(const char *text, const char *part) {
-    int count = 0;
-    for (text = strstr(text, part); text != NULL; text = strstr(text + 1, part)) {
-        count++;
-    }
-    return count;
-}

@@ -52,6 +52,4 @@ int free_port(void);
 /* For --config-name. */
 ft_path t5_small_config(void);
 
-int count_occurrences(const char *text, const char *part);
-
 #endif

@@ -40,8 +40,8 @@ static void versions_must_agree(void) {
         ft_greeting greeting;
         char more[64];
     } later = {.greeting = {ft_hash_text(ft_hash_text(0, ""), ""), "9.9.9", .rank = 1}};
-    ft_patience patience = ft_patience_start(30, NULL);
-    ft_link link = ft_link_over(ft_connect(&endpoint, &patience, &(const char *){NULL}), 0);
+    ft_deadline deadline = ft_deadline_start(30, NULL);
+    ft_link link = ft_link_over(ft_connect(&endpoint, &deadline, &(const char *){NULL}), 0);
     ft_link_send(&link, FT_GREETING, &later, sizeof later);
     expect_failure(&first, 2, "rank 1 runs ft-seq2seq 9.9.9, but rank 0");
     ft_link_close(&link);

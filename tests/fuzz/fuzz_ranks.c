@@ -88,9 +88,9 @@ static ft_status hear_pmi(const uint8_t *bytes, size_t size, ft_error *error) {
     int ends[2];
     open_pair(bytes, size, ends);
     const ft_placement placement = {.rank = 1, .ranks = 2, .pmi_socket = ends[0]};
-    ft_patience patience = ft_patience_start(600, NULL);
+    ft_deadline deadline = ft_deadline_start(600, NULL);
     char notice[FT_NOTICE_BYTES] = "";
-    const ft_status status = ft_pass_notice_by_pmi(&placement, notice, &patience, error);
+    const ft_status status = ft_pass_notice_by_pmi(&placement, notice, &deadline, error);
     FT_ASSERT(strnlen(notice, sizeof notice) < sizeof notice);
     close(ends[0]);
     close(ends[1]);

@@ -46,6 +46,17 @@ ft_path run_file(const char *name, const char *file) {
     return scratch_path(relative);
 }
 
+void expect_output(const program_result *result, const char *expected) {
+    EXPECT(result->status == 0 && strcmp(result->out, expected) == 0, "status %d:\n%s%s",
+           result->status, result->out, result->err);
+}
+
+void expect_error(const program_result *result, int status, const char *part) {
+    EXPECT(result->status == status, "status %d, not %d: %s", result->status, status, result->err);
+    EXPECT(count_occurrences(result->err, "error: ") == 1, "not one message: %s", result->err);
+    EXPECT_CONTAINS(result->err, part);
+}
+
 const program_result *train_into(const char *name, const char *prefix, const char *format, ...) {
     char settings[COMMAND_SIZE / 2];
     va_list arguments;

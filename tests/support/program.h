@@ -27,6 +27,11 @@ typedef struct {
  * next call. */
 const program_result *run_shell(const char *format, ...) FT_PRINTF(1);
 
+/* Success, with exactly this on standard output. */
+void expect_output(const program_result *result, const char *expected);
+/* This status and exactly one error, with `part` somewhere on standard error. */
+void expect_error(const program_result *result, int status, const char *part);
+
 /* Trains into the scratch folder `name`, logging every update and leaving the first one's gradients
  * there as gradients.safetensors. `prefix` goes before the program. Ends the test on failure. */
 const program_result *train_into(const char *name, const char *prefix, const char *format, ...)

@@ -144,3 +144,11 @@ void capture_log(captured_log *captured) {
     captured->log = (ft_log){.write = keep_line, .context = captured};
     captured->text[0] = '\0';
 }
+
+int count_occurrences(const char *text, const char *part) {
+    int count = 0;
+    for (text = strstr(text, part); text != NULL; text = strstr(text + 1, part)) {
+        count++;
+    }
+    return count;
+}

@@ -46,6 +46,7 @@ _Noreturn void end_test_at(const char *file, int line, const char *message);
 
 #define EXPECT_CONTAINS(text, part) expect_contains_at((text), (part), __FILE__, __LINE__)
 void expect_contains_at(const char *text, const char *part, const char *file, int line);
+int count_occurrences(const char *text, const char *part);
 
 /* A path in a folder of this program's own, which is removed when the program ends. */
 ft_path scratch_path(const char *name);

@@ -17,11 +17,6 @@ static const program_result *score(const char *gold, const char *predicted, cons
                      zoo_dataset().text, flags);
 }
 
-static void expect_output(const program_result *result, const char *expected) {
-    EXPECT(result->status == 0 && strcmp(result->out, expected) == 0, "status %d:\n%s%s",
-           result->status, result->out, result->err);
-}
-
 static void the_table_is_by_difficulty(void) {
     expect_output(score(NAMES "\tzoo\n" OLD "\tzoo\n" BOTH "\tzoo\n" NAMES " k\tzoo\n",
                         NAMES "\n" NAMES " where age > 1\n" NAMES "\n" NAMES "\n", ""),

@@ -11,20 +11,6 @@ static const char large_model[] =
     "\"d_kv\": 128, \"num_heads\": 32, \"num_layers\": 24, \"decoder_start_token_id\": 0, "
     "\"tokenizer_class\": \"ByT5Tokenizer\"}";
 
-static size_t occurrences(const char *text, const char *part) {
-    size_t count = 0;
-    for (text = strstr(text, part); text != NULL; text = strstr(text + 1, part)) {
-        count++;
-    }
-    return count;
-}
-
-static void expect_refusal(const program_result *result, int status, const char *part) {
-    EXPECT(result->status == status, "status %d, not %d: %s", result->status, status, result->err);
-    EXPECT(occurrences(result->err, "error: ") == 1, "not one message: %s", result->err);
-    EXPECT_CONTAINS(result->err, part);
-}
-
 static const program_result *try_training(const char *settings) {
     return run_shell(PROGRAM " train %s --output-dir '%s'", settings, scratch_path("refused").text);
 }
@@ -40,31 +26,31 @@ static const program_result *try_changed_model(const char *change) {
 }
 
 static void bad_input_gets_one_message_and_status_2(void) {
-    expect_refusal(try_training("no-such-config.json"), 2, "no-such-config.json");
-    expect_refusal(try_training(scratch_file("a.json", "{\"seed\": 1,,}").text), 2, "line 1");
-    expect_refusal(
+    expect_error(try_training("no-such-config.json"), 2, "no-such-config.json");
+    expect_error(try_training(scratch_file("a.json", "{\"seed\": 1,,}").text), 2, "line 1");
+    expect_error(
         try_training(scratch_file("b.json", "{\"config_name\": \"x\", \"seed\": [1]}").text), 2,
         "seed");
-    expect_refusal(try_training(JOB "--train-file no-such-rows.jsonl"), 2, "no-such-rows.jsonl");
-    expect_refusal(try_training(JOB "--learning-rat 1"), 2, "learning");
-    expect_refusal(try_training(MODEL), 2, "train_file");
-    expect_refusal(try_training(JOB "--dataloader-drop-last --global-batch-size 9"), 2,
-                   "dataloader_drop_last");
-    expect_refusal(try_changed_model("sed -i 's/\"t5\"/\"bart\"/' config.json"), 2, "bart");
-    expect_refusal(try_changed_model("truncate -s -100 model.safetensors"), 2, "model.safetensors");
-    expect_refusal(try_changed_model("rm model.safetensors"), 2, "model.safetensors");
-    expect_refusal(try_changed_model("sed -i 's/\"d_ff\": [0-9]*/\"d_ff\": 7/' config.json"), 2,
-                   "DenseReluDense");
+    expect_error(try_training(JOB "--train-file no-such-rows.jsonl"), 2, "no-such-rows.jsonl");
+    expect_error(try_training(JOB "--learning-rat 1"), 2, "learning");
+    expect_error(try_training(MODEL), 2, "train_file");
+    expect_error(try_training(JOB "--dataloader-drop-last --global-batch-size 9"), 2,
+                 "dataloader_drop_last");
+    expect_error(try_changed_model("sed -i 's/\"t5\"/\"bart\"/' config.json"), 2, "bart");
+    expect_error(try_changed_model("truncate -s -100 model.safetensors"), 2, "model.safetensors");
+    expect_error(try_changed_model("rm model.safetensors"), 2, "model.safetensors");
+    expect_error(try_changed_model("sed -i 's/\"d_ff\": [0-9]*/\"d_ff\": 7/' config.json"), 2,
+                 "DenseReluDense");
     CU_ASSERT_FALSE(ft_is_directory(scratch_path("refused").text));
 }
 
 static void bad_usage_gets_status_2(void) {
-    expect_refusal(run_shell(PROGRAM), 2, "name a command");
-    expect_refusal(run_shell(PROGRAM " trian"), 2, "train");
-    expect_refusal(run_shell(PROGRAM " train"), 2, "config file");
-    expect_refusal(run_shell(PROGRAM " plan " MODEL "--do-train false"), 2, "nothing to plan");
-    expect_refusal(run_shell(PROGRAM " data " JOB "--split"), 2, "train or eval");
-    expect_refusal(run_shell(PROGRAM " data " JOB "--split eval"), 2, "validation_file");
+    expect_error(run_shell(PROGRAM), 2, "name a command");
+    expect_error(run_shell(PROGRAM " trian"), 2, "train");
+    expect_error(run_shell(PROGRAM " train"), 2, "config file");
+    expect_error(run_shell(PROGRAM " plan " MODEL "--do-train false"), 2, "nothing to plan");
+    expect_error(run_shell(PROGRAM " data " JOB "--split"), 2, "train or eval");
+    expect_error(run_shell(PROGRAM " data " JOB "--split eval"), 2, "validation_file");
     const program_result *help = run_shell(PROGRAM " bench memory --help");
     CU_ASSERT_EQUAL(help->status, 0);
     EXPECT_CONTAINS(help->out, "--gradient_checkpointing");
@@ -73,9 +59,9 @@ static void bad_usage_gets_status_2(void) {
 static void a_model_is_not_overwritten_unasked(void) {
     train_into("kept", "", JOB "--max-steps 1");
     train_into("copy", "", JOB "--max-steps 1");
-    expect_refusal(run_shell(PROGRAM " train " JOB "--max-steps 1 --seed 1 --output-dir '%s'",
-                             scratch_path("kept").text),
-                   2, "--overwrite-output-dir");
+    expect_error(run_shell(PROGRAM " train " JOB "--max-steps 1 --seed 1 --output-dir '%s'",
+                           scratch_path("kept").text),
+                 2, "--overwrite-output-dir");
     CU_ASSERT(same_weights("kept", "copy"));
 }
 
@@ -102,7 +88,7 @@ static void eval_says_when_it_passes_over_the_trained_model(void) {
                           " --output-dir '%s' --model-name-or-path '%s/.'",
                   folder.text, folder.text);
     CU_ASSERT_EQUAL(result->status, 0);
-    CU_ASSERT_EQUAL(occurrences(result->err, "warning"), 0);
+    CU_ASSERT_EQUAL(count_occurrences(result->err, "warning"), 0);
 }
 
 /* CUDA's libraries, once loaded, would add over 100 MiB. */
@@ -119,11 +105,10 @@ static void divergence_names_the_step_and_saves_nothing(void) {
     static const char *const endings[][2] = {{"--max-steps 5", "not finite at step 2"},
                                              {"--max-steps 1", "nothing was saved"}};
     for (size_t i = 0; i < FT_COUNT(endings); i++) {
-        expect_refusal(run_shell(PROGRAM " train " JOB
-                                         "%s --learning-rate 1e30 --weight-decay 1e30 "
-                                         "--overwrite-output-dir --output-dir '%s'",
-                                 endings[i][0], scratch_path("diverged").text),
-                       1, endings[i][1]);
+        expect_error(run_shell(PROGRAM " train " JOB "%s --learning-rate 1e30 --weight-decay 1e30 "
+                                       "--overwrite-output-dir --output-dir '%s'",
+                               endings[i][0], scratch_path("diverged").text),
+                     1, endings[i][1]);
         CU_ASSERT(same_weights("diverged", "before"));
     }
 }
@@ -212,13 +197,13 @@ static void a_gpu_elsewhere_is_planned_from_the_config_alone(void) {
 static void what_cannot_fit_is_refused_before_the_weights(void) {
     scratch_file("large/config.json", large_model); /* and no weights beside it */
     const ft_path model = scratch_path("large");
-    expect_refusal(run_shell(PROGRAM " train " JOB "--model-name-or-path '%s' --device-memory 1GiB",
-                             model.text),
-                   3, "short");
+    expect_error(run_shell(PROGRAM " train " JOB "--model-name-or-path '%s' --device-memory 1GiB",
+                           model.text),
+                 3, "short");
     const program_result *plan = run_shell(
         PROGRAM " plan --model-name-or-path '%s' --json --device cpu --device-memory 30GiB",
         model.text);
-    expect_refusal(plan, 3, "--optim adafactor");
+    expect_error(plan, 3, "--optim adafactor");
     json_object *report = parse_json(plan->out);
     CU_ASSERT(json_number_at(report, "fits") == 0);
     json_object_put(report);
@@ -240,7 +225,7 @@ static void the_advice_works(void) {
         const program_result refusal = *run_shell(
             PROGRAM " plan --config-name '%s' --cuda-arch sm_86 %s", model.text, jobs[i]);
         CU_ASSERT_EQUAL(refusal.status, 3);
-        CU_ASSERT(occurrences(refusal.err, "\n  --") >= 2);
+        CU_ASSERT(count_occurrences(refusal.err, "\n  --") >= 2);
         for (const char *line = strstr(refusal.err, "\n  --"); line != NULL;
              line = strstr(line + 1, "\n  --")) {
             const int length = (int)strcspn(line + 1, "(,\n");

@@ -36,13 +36,7 @@ static lines expected_lines(size_t search) {
 }
 
 static void expect_lines(const program_result *result, size_t search) {
-    EXPECT(result->status == 0 && strcmp(result->out, expected_lines(search).text) == 0,
-           "status %d:\n%s%s", result->status, result->out, result->err);
-}
-
-static void expect_refusal(const program_result *result, int status, const char *part) {
-    EXPECT(result->status == status, "status %d: %s", result->status, result->err);
-    EXPECT_CONTAINS(result->err, part);
+    expect_output(result, expected_lines(search).text);
 }
 
 static void each_line_in_gives_one_line_out(void) {
@@ -109,18 +103,18 @@ static void the_model_s_settings_are_followed_or_named(void) {
     EXPECT_CONTAINS(result->err, "without its do_sample, bad_words_ids, eos_token_id,");
     EXPECT_CONTAINS(result->err, "40, limits outputs in place of its max_length");
 
-    expect_refusal(generate_with("{\"num_beams\": 0}", ""), FT_BAD_INPUT,
-                   "generation_config.json: num_beams must be");
+    expect_error(generate_with("{\"num_beams\": 0}", ""), FT_BAD_INPUT,
+                 "generation_config.json: num_beams must be");
     expect_lines(generate_with("{\"num_beams\": 0}", "--num-beams 4"), FOUR_BEAMS);
 }
 
 static void bad_input_is_refused(void) {
-    expect_refusal(run_shell(PROGRAM " generate"), FT_BAD_INPUT, "name a model");
-    expect_refusal(run_shell(GENERATE " --early-stopping soon"), FT_BAD_INPUT, "never");
+    expect_error(run_shell(PROGRAM " generate"), FT_BAD_INPUT, "name a model");
+    expect_error(run_shell(GENERATE " --early-stopping soon"), FT_BAD_INPUT, "never");
     const program_result *result = run_shell("printf 'count owls\\n\\377\\n' | " GENERATE);
-    expect_refusal(result, FT_BAD_INPUT, "line 2: byte 1 (0xff) is not valid UTF-8");
+    expect_error(result, FT_BAD_INPUT, "line 2: byte 1 (0xff) is not valid UTF-8");
     CU_ASSERT(result->out[0] != '\0');
-    expect_refusal(run_shell("echo a | " GENERATE " >/dev/full"), FT_FAILED, "cannot write");
+    expect_error(run_shell("echo a | " GENERATE " >/dev/full"), FT_FAILED, "cannot write");
 }
 
 /* An example with 64 beams of 8000 tokens has a cache of 188 MiB. */
@@ -134,7 +128,7 @@ static void the_batch_falls_to_fit_or_the_run_is_refused(void) {
     CU_ASSERT_EQUAL(result->status, 0);
     EXPECT_CONTAINS(result->err, "generation batch lowered from 8 to 2");
     result = run_shell(LARGE "200MiB");
-    expect_refusal(result, FT_DOES_NOT_FIT, "--num-beams 1\n");
+    expect_error(result, FT_DOES_NOT_FIT, "--num-beams 1\n");
     EXPECT_CONTAINS(result->err, "--generation-max-length ");
 }
 

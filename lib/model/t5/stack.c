@@ -31,7 +31,7 @@ ft_stack ft_stack_of(ft_pass *pass, ft_side side) {
                       .rows = pass->batch->rows[side]};
 }
 
-static ft_role role_of(const ft_stack *stack, int index) {
+static ft_segment_role role_of(const ft_stack *stack, int index) {
     const ft_training_options *training = stack->pass->training;
     /* Evaluation keeps nothing, like the inside of a segment. */
     return training != NULL ? training->segments->roles[index] : FT_CONTINUES_SEGMENT;
@@ -154,7 +154,7 @@ ft_matrix ft_stack_forward(ft_stack *stack) {
 
     const ft_matrix passing_sum = temporary_rows(stack, FT_F32); /* for sums that are not kept */
     for (int index = stack->layout->first; index < stack->layout->end; index++) {
-        const ft_role role = role_of(stack, index);
+        const ft_segment_role role = role_of(stack, index);
         const ft_matrix sum = role == FT_CONTINUES_SEGMENT ? passing_sum : keep_rows(stack, FT_F32);
         run_sublayer(stack, index, &x, sum, true);
         if (role != FT_KEPT) {

@@ -52,17 +52,18 @@ static size_t find(const ft_header *header, const char *name) {
     return find_part(header, name, strlen(name));
 }
 
-static const char *column_option(const ft_dataset_options *options, ft_role role) {
+static const char *column_option(const ft_dataset_options *options, ft_column_role role) {
     return (const char *[]){options->source_column, options->target_column,
                             options->context_column}[role];
 }
 
-static const char *language_option(const ft_dataset_options *options, ft_role role) {
+static const char *language_option(const ft_dataset_options *options, ft_column_role role) {
     return (const char *[]){options->source_lang, options->target_lang, NULL}[role];
 }
 
 /* The column that the options name. As in transformers, the language "ro_RO" also finds "ro". */
-static size_t find_given(const ft_header *header, ft_role role, const ft_dataset_options *options) {
+static size_t find_given(const ft_header *header, ft_column_role role,
+                         const ft_dataset_options *options) {
     const char *name = column_option(options, role), *language = language_option(options, role);
     if (ft_is_given(name)) {
         return find(header, name);
@@ -75,8 +76,8 @@ static size_t find_given(const ft_header *header, ft_role role, const ft_dataset
 }
 
 /* The first two columns that have a usual name for the role and are not `taken` by another. */
-static void find_usual(const ft_header *header, ft_role role, const size_t taken[FT_ROLE_COUNT],
-                       size_t candidates[2]) {
+static void find_usual(const ft_header *header, ft_column_role role,
+                       const size_t taken[FT_ROLE_COUNT], size_t candidates[2]) {
     size_t count = 0;
     candidates[0] = candidates[1] = FT_NO_COLUMN;
     for (const char *const *name = usual_names[role]; *name != NULL && count < 2; name++) {
@@ -87,14 +88,16 @@ static void find_usual(const ft_header *header, ft_role role, const size_t taken
     }
 }
 
-bool ft_header_offers(const ft_header *header, ft_role role, const ft_dataset_options *options) {
+bool ft_header_offers(const ft_header *header, ft_column_role role,
+                      const ft_dataset_options *options) {
     size_t candidates[2];
     find_usual(header, role, (size_t[]){FT_NO_COLUMN, FT_NO_COLUMN, FT_NO_COLUMN}, candidates);
     return find_given(header, role, options) != FT_NO_COLUMN ||
            (!ft_is_given(column_option(options, role)) && candidates[0] != FT_NO_COLUMN);
 }
 
-static ft_status refuse(const ft_header *header, const char *cause, ft_role role, ft_error *error) {
+static ft_status refuse(const ft_header *header, const char *cause, ft_column_role role,
+                        ft_error *error) {
     char list[512] = "";
     for (size_t i = 0; i < header->count && strlen(list) < sizeof list - 1; i++) {
         const char *name = header->names[i];
@@ -109,8 +112,9 @@ static ft_status refuse(const ft_header *header, const char *cause, ft_role role
 
 /* For a role that the options have not settled. Picking one of two candidates, such as
  * "instruction" and "input", would drop the other. */
-static ft_status guess(const ft_header *header, ft_role role, const ft_dataset_options *options,
-                       size_t columns[FT_ROLE_COUNT], ft_error *error) {
+static ft_status guess(const ft_header *header, ft_column_role role,
+                       const ft_dataset_options *options, size_t columns[FT_ROLE_COUNT],
+                       ft_error *error) {
     const char *given = column_option(options, role);
     if (!ft_is_given(given) && header->of_languages) {
         given = language_option(options, role);
@@ -166,7 +170,7 @@ static void warn_of_unused_context(const ft_header *header, const ft_dataset_opt
 
 ft_status ft_choose_columns(const ft_header *header, const ft_dataset_options *options,
                             const ft_log *log, size_t columns[FT_ROLE_COUNT], ft_error *error) {
-    for (ft_role role = 0; role < FT_ROLE_COUNT; role++) {
+    for (ft_column_role role = 0; role < FT_ROLE_COUNT; role++) {
         columns[role] = find_given(header, role, options);
     }
     size_t *source = &columns[FT_SOURCE_CELL], *target = &columns[FT_TARGET_CELL];
@@ -177,7 +181,7 @@ ft_status ft_choose_columns(const ft_header *header, const ft_dataset_options *o
         *target = find(header, "target");
     }
     const bool guesses = *source == FT_NO_COLUMN || *target == FT_NO_COLUMN;
-    for (ft_role role = 0; role < FT_ROLE_COUNT; role++) {
+    for (ft_column_role role = 0; role < FT_ROLE_COUNT; role++) {
         if (columns[role] == FT_NO_COLUMN) {
             FT_TRY(guess(header, role, options, columns, error));
         }

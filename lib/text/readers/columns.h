@@ -4,7 +4,7 @@
 
 #include "text/dataset.h"
 
-typedef enum { FT_SOURCE_CELL, FT_TARGET_CELL, FT_CONTEXT_CELL, FT_ROLE_COUNT } ft_role;
+typedef enum { FT_SOURCE_CELL, FT_TARGET_CELL, FT_CONTEXT_CELL, FT_ROLE_COUNT } ft_column_role;
 
 #define FT_NO_COLUMN SIZE_MAX
 
@@ -20,7 +20,8 @@ static inline bool ft_is_given(const char *option) {
 }
 
 /* Whether a column has the name that the options give for this role, or else a usual one. */
-bool ft_header_offers(const ft_header *header, ft_role role, const ft_dataset_options *options);
+bool ft_header_offers(const ft_header *header, ft_column_role role,
+                      const ft_dataset_options *options);
 
 /* Guesses only where there is one candidate, and logs the guess. The context, and an optional
  * target, may be FT_NO_COLUMN. */

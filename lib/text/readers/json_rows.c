@@ -54,8 +54,8 @@ static ft_status choose_keys(reader *self, json_object *row, ft_error *error) {
     return status;
 }
 
-static ft_status read_cell(const json_object *object, const char *key, ft_role role, ft_cell *cell,
-                           ft_error *error) {
+static ft_status read_cell(const json_object *object, const char *key, ft_column_role role,
+                           ft_cell *cell, ft_error *error) {
     json_object *value = NULL;
     if (!json_object_object_get_ex(object, key, &value)) {
         return FT_FAIL(error, FT_BAD_INPUT, "the row has no \"%s\"; add it or remove the row", key);
@@ -90,7 +90,7 @@ static ft_status read_cells(reader *self, json_object *row, ft_cell cells[FT_ROL
         return FT_FAIL(error, FT_BAD_INPUT,
                        "the row has no \"" TRANSLATION "\" object; add it or remove the row");
     }
-    for (ft_role role = 0; role < FT_ROLE_COUNT; role++) {
+    for (ft_column_role role = 0; role < FT_ROLE_COUNT; role++) {
         cells[role] = (ft_cell){"", 0};
         if (self->keys[role] != NULL) {
             FT_TRY(read_cell(holder, self->keys[role], role, &cells[role], error));

@@ -33,7 +33,7 @@ ft_status ft_row_sink_add(ft_row_sink *sink, long line, const ft_cell cells[FT_R
     return sink->visitor(sink->context, &row, &sink->done, error);
 }
 
-void ft_row_sink_warn_of_empty(const ft_row_sink *sink, ft_role role, const char *place) {
+void ft_row_sink_warn_of_empty(const ft_row_sink *sink, ft_column_role role, const char *place) {
     const size_t count = sink->empty[role].count;
     if (count > 0 && (role != FT_TARGET_CELL || !sink->options->target_is_optional)) {
         FT_WARN(sink->log,

@@ -27,7 +27,7 @@ ft_status ft_row_sink_add(ft_row_sink *sink, long line, const ft_cell cells[FT_R
                           ft_error *error);
 
 /* For formats in which an empty cell may be a missing one. `place` is a column or a file. */
-void ft_row_sink_warn_of_empty(const ft_row_sink *sink, ft_role role, const char *place);
+void ft_row_sink_warn_of_empty(const ft_row_sink *sink, ft_column_role role, const char *place);
 
 /* Each takes the file over. */
 ft_status ft_read_json_lines(ft_text_file file, ft_row_sink *sink, ft_error *error);

@@ -22,7 +22,7 @@ typedef struct {
     char text[96];
 } column_label;
 
-static column_label label_of(const table *self, ft_role role) {
+static column_label label_of(const table *self, ft_column_role role) {
     column_label label = {""};
     ft_append(label.text, sizeof label.text, "column %zu", self->columns[role] + 1);
     if (self->names[role] != NULL) {
@@ -161,7 +161,7 @@ static ft_status check_width(table *self, ft_error *error) {
                        "cell that holds a separator",
                        path, row->line, row->width, self->first_line, self->width);
     }
-    for (ft_role role = 0; role < FT_ROLE_COUNT; role++) {
+    for (ft_column_role role = 0; role < FT_ROLE_COUNT; role++) {
         if (self->columns[role] != FT_NO_COLUMN && self->columns[role] >= row->count) {
             return FT_FAIL(
                 error, FT_BAD_INPUT,
@@ -246,7 +246,7 @@ static ft_status read_table(table *self, char separator, ft_error *error) {
         }
         FT_TRY(ft_records_next(&self->row, error));
     }
-    for (ft_role role = 0; role < FT_ROLE_COUNT; role++) {
+    for (ft_column_role role = 0; role < FT_ROLE_COUNT; role++) {
         if (self->columns[role] != FT_NO_COLUMN) {
             ft_row_sink_warn_of_empty(self->sink, role, label_of(self, role).text);
         }

@@ -13,16 +13,6 @@ typedef struct {
     json_object *special;  /* special_tokens_map.json */
 } ft_tokenizer_files;
 
-/* NULL unless `object` has that key, holding that type. */
-static inline json_object *ft_member(const json_object *object, const char *key, json_type type) {
-    json_object *value = json_object_object_get(object, key);
-    return json_object_is_type(value, type) ? value : NULL;
-}
-
-static inline const char *ft_string_member(const json_object *object, const char *key) {
-    return json_object_get_string(ft_member(object, key, json_type_string));
-}
-
 static inline size_t ft_list_length(const json_object *list) {
     return json_object_is_type(list, json_type_array) ? json_object_array_length(list) : 0;
 }

@@ -43,13 +43,14 @@ static ft_status decode_base64(const char *text, ft_buffer *decoded, ft_error *e
 
 static ft_status read_normalizer_step(const json_object *step, ft_buffer *charsmap,
                                       ft_error *error) {
-    const char *type = ft_string_member(step, "type");
-    const char *rules = ft_string_member(step, "precompiled_charsmap");
+    const char *type = ft_json_string(step, "type");
+    const char *rules = ft_json_string(step, "precompiled_charsmap");
     if (rules != NULL && charsmap->size == 0) {
         return decode_base64(rules, charsmap, error);
     }
     /* Converted models strip and merge spaces in further steps, as splitting into words does. */
-    const char *pattern = ft_string_member(ft_member(step, "pattern", json_type_object), "Regex");
+    const char *pattern =
+        ft_json_string(ft_json_member(step, "pattern", json_type_object), "Regex");
     const bool merges_spaces = pattern != NULL && strcmp(pattern, " {2,}") == 0;
     if (type == NULL || strcmp(type, "Strip") == 0 ||
         (strcmp(type, "Precompiled") == 0 && rules == NULL) ||
@@ -63,10 +64,10 @@ static ft_status read_normalizer_step(const json_object *step, ft_buffer *charsm
 
 static ft_status read_pipeline(const json_object *pipeline, ft_vocabulary *vocabulary,
                                ft_error *error) {
-    const json_object *model = ft_member(pipeline, "model", json_type_object);
-    const json_object *pieces = ft_member(model, "vocab", json_type_array);
+    const json_object *model = ft_json_member(pipeline, "model", json_type_object);
+    const json_object *pieces = ft_json_member(model, "vocab", json_type_array);
     if (pieces == NULL ||
-        json_object_get_boolean(ft_member(model, "byte_fallback", json_type_boolean))) {
+        json_object_get_boolean(ft_json_member(model, "byte_fallback", json_type_boolean))) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "it is not a unigram model without byte fallback; use the tokenizer of T5, "
                        "mT5 or ByT5");
@@ -85,8 +86,8 @@ static ft_status read_pipeline(const json_object *pipeline, ft_vocabulary *vocab
                                        (size_t)json_object_get_string_len(text),
                                        json_object_get_double(score), error));
     }
-    const json_object *normalizer = ft_member(pipeline, "normalizer", json_type_object);
-    const json_object *steps = ft_member(normalizer, "normalizers", json_type_array);
+    const json_object *normalizer = ft_json_member(pipeline, "normalizer", json_type_object);
+    const json_object *steps = ft_json_member(normalizer, "normalizers", json_type_array);
     for (size_t i = 0; i < ft_list_length(steps); i++) {
         FT_TRY(read_normalizer_step(json_object_array_get_idx(steps, i), &vocabulary->charsmap,
                                     error));
@@ -139,7 +140,7 @@ static ft_status load(const char *folder, const char *tokenizer_class, ft_tokeni
     if (folder != NULL) {
         FT_TRY(read_files(folder, files, error));
     }
-    const char *own_class = ft_string_member(files->config, "tokenizer_class");
+    const char *own_class = ft_json_string(files->config, "tokenizer_class");
     tokenizer_class = own_class != NULL ? own_class : tokenizer_class;
     if (tokenizer_class != NULL && strcmp(tokenizer_class, "ByT5Tokenizer") == 0) {
         FT_TRY(ft_vocabulary_add_bytes(vocabulary, error));

@@ -10,12 +10,12 @@ enum { MAX_SENTINELS = 1 << 16 };
 /* A token is written as its text, or as an object with "content" and the keys of its rule. */
 static const char *token_text(json_object *token) {
     return json_object_is_type(token, json_type_string) ? json_object_get_string(token)
-                                                        : ft_string_member(token, "content");
+                                                        : ft_json_string(token, "content");
 }
 
 static ft_cut_rule token_rule(const json_object *token, ft_cut_rule rule) {
     for (size_t i = 0; i < FT_CUT_RULE_KEY_COUNT; i++) {
-        const json_object *flag = ft_member(token, ft_cut_rule_keys[i].key, json_type_boolean);
+        const json_object *flag = ft_json_member(token, ft_cut_rule_keys[i].key, json_type_boolean);
         if (flag != NULL) {
             *((bool *)&rule + ft_cut_rule_keys[i].offset) = json_object_get_boolean(flag);
         }
@@ -53,7 +53,7 @@ static ft_status declare(declarations *list, int64_t id, const char *text, const
 
 static ft_status collect_declarations(const ft_tokenizer_files *files, declarations *list,
                                       ft_error *error) {
-    json_object *numbered = ft_member(files->config, "added_tokens_decoder", json_type_object);
+    json_object *numbered = ft_json_member(files->config, "added_tokens_decoder", json_type_object);
     if (numbered != NULL) { /* then transformers looks at no other file */
         json_object_object_foreach(numbered, id, token) {
             FT_TRY(declare(list, strtoll(id, NULL, 10), token_text(token), token, error));
@@ -65,7 +65,7 @@ static ft_status collect_declarations(const ft_tokenizer_files *files, declarati
             FT_TRY(declare(list, ft_count_of(id), text, NULL, error));
         }
     }
-    const json_object *tokens = ft_member(files->pipeline, "added_tokens", json_type_array);
+    const json_object *tokens = ft_json_member(files->pipeline, "added_tokens", json_type_array);
     for (size_t i = 0; i < ft_list_length(tokens); i++) {
         json_object *token = json_object_array_get_idx(tokens, i);
         FT_TRY(declare(list, ft_count_of(json_object_object_get(token, "id")), token_text(token),

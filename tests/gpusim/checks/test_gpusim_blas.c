@@ -8,7 +8,7 @@
 
 #include "base/random.h"
 #include "base/units.h"
-#include "simulated.h"
+#include "support/simulator.h"
 
 /* Ragged, and each matrix has a leading dimension of ROOM. */
 enum { M = 37, N = 70, K = 53, ROOM = 75, ELEMENTS = ROOM * ROOM };

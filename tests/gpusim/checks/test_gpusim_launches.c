@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "simulated.h"
+#include "support/simulator.h"
 
 static void limits_follow_the_architecture(void) {
     static const char *const cases[][2] = {{"--arch sm_80", "limits 163"},

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "simulated.h"
+#include "support/simulator.h"
 
 enum { RANKS = 3, COUNT = 300001 /* over one chunk, and uneven */ };
 

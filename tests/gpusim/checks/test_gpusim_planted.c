@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "simulated.h"
+#include "support/simulator.h"
 
 /* The line of planted.cu that is marked for the example, or 0. */
 static int marked_line(const char *name) {

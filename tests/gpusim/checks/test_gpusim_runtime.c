@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "simulated.h"
+#include "support/simulator.h"
 
 static size_t free_bytes(void) {
     size_t available = 0, total;

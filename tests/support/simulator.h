@@ -1,6 +1,6 @@
 /* Running a command under a gpusim of its own. */
-#ifndef GPUSIM_CHECKS_SIMULATED_H
-#define GPUSIM_CHECKS_SIMULATED_H
+#ifndef FT_TESTS_SUPPORT_SIMULATOR_H
+#define FT_TESTS_SUPPORT_SIMULATOR_H
 
 #include "support/test.h"
 
@@ -16,7 +16,7 @@ outcome simulate(const char *options, const char *program, const char *arguments
 
 /* For a test that needs a process or options of its own: true in a copy of this program that runs
  * only that test under gpusim. In the original, expects the copy to end with `status` and to print
- * `message`, and gives false. */
+ * `message`, and gives false. With a NULL `message`, passes on whatever the copy printed. */
 bool run_copy(const char *test, const char *options, int status, const char *message);
 
 #define SIMULATED(options) run_copy(__func__, (options), 0, "")

@@ -1,4 +1,4 @@
-#include "simulated.h"
+#include "support/simulator.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -26,6 +26,11 @@ bool run_copy(const char *test, const char *options, int status, const char *mes
         return true;
     }
     outcome result = simulate(options, program_invocation_short_name, test);
+    if (message == NULL) {
+        fputs(result.output, stdout);
+        EXPECT(result.status == status, "%s failed under gpusim %s", test, options);
+        return false;
+    }
     EXPECT(result.status == status && strstr(result.output, message),
            "%s with '%s': wanted status %d and '%s', got %d:\n%s", test, options, status, message,
            result.status, result.output);

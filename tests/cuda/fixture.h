@@ -1,20 +1,20 @@
 /* Tests that each need a simulated GPU of their own kind:
  *
  *     static void a_full_gpu_is_refused(void) {
- *         if (SIMULATED("--memory", "1MiB")) { ... }
+ *         if (ON_GPU("--memory 1MiB")) { ... }
  *     }
  *
  * The program runs itself again under gpusim with those options, for that one test. */
-#ifndef FT_TESTS_CUDA_SIMULATED_H
-#define FT_TESTS_CUDA_SIMULATED_H
+#ifndef FT_TESTS_CUDA_FIXTURE_H
+#define FT_TESTS_CUDA_FIXTURE_H
 
 #include "backend.h"
 #include "base/units.h"
 #include "support/test.h"
 
 /* True under the simulator. Outside it, false once the test has run there and its result counts. */
-#define SIMULATED(...) simulate(__func__, (const char *const[]){__VA_ARGS__, NULL})
-bool simulate(const char *test, const char *const *options);
+#define ON_GPU(...) enter_simulator(__func__, __VA_ARGS__)
+bool enter_simulator(const char *test, const char *format, ...) FT_PRINTF(2);
 
 enum { MESSAGE_SIZE = 1024 };
 

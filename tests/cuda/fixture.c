@@ -1,16 +1,11 @@
-#include "cuda/simulated.h"
+#include "cuda/fixture.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <spawn.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#define INSIDE_VARIABLE "FT_TEST_SIMULATED"
-
-enum { MAX_ARGUMENTS = 32 };
+#include "support/simulator.h"
 
 const ft_backend *backend;
 ft_device *device;
@@ -23,30 +18,19 @@ static void load_backend(void) {
     backend = ((const ft_backend *(*)(void))symbol)();
 }
 
-bool simulate(const char *test, const char *const *options) {
-    if (getenv(INSIDE_VARIABLE) != NULL) {
-        load_backend();
-        return true;
-    }
-    /* A test's own --arch comes later, and wins. */
-    const char *arguments[MAX_ARGUMENTS] = {FT_MODULE_DIR "/gpusim", "--arch", FT_SIMULATED_ARCH};
-    int count = 3;
-    for (; *options != NULL; options++) {
-        arguments[count++] = *options;
-    }
-    arguments[count++] = "--";
-    arguments[count++] = program_invocation_name;
-    arguments[count] = test;
-
-    fflush(stdout);
-    setenv(INSIDE_VARIABLE, "1", 1);
+bool enter_simulator(const char *test, const char *format, ...) {
+    char options[PATH_MAX + 256] = "--arch " FT_SIMULATED_ARCH " "; /* a test's own --arch wins */
+    const size_t used = strlen(options);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(options + used, sizeof options - used, format, arguments);
+    va_end(arguments);
     unsetenv("CUDA_VISIBLE_DEVICES");
-    pid_t child = 0;
-    int status = posix_spawn(&child, arguments[0], NULL, NULL, (char *const *)arguments, environ);
-    unsetenv(INSIDE_VARIABLE);
-    REQUIRE(status == 0 && waitpid(child, &status, 0) == child);
-    EXPECT(WIFEXITED(status) && WEXITSTATUS(status) == 0, "%s failed under gpusim", test);
-    return false;
+    if (!run_copy(test, options, 0, NULL)) {
+        return false;
+    }
+    load_backend();
+    return true;
 }
 
 ft_open_result try_device(int ordinal, char message[MESSAGE_SIZE]) {
