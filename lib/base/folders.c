@@ -105,3 +105,13 @@ bool ft_folder_holds(const char *folder, const char *name) {
     return ft_path_format(&path, &(ft_error){""}, "%s/%s", folder, name) == FT_OK &&
            ft_is_file(path.text);
 }
+
+int64_t ft_numbered_name(const char *name, const char *prefix) {
+    if (strncmp(name, prefix, strlen(prefix)) != 0) {
+        return 0;
+    }
+    const char *digits = name + strlen(prefix);
+    const size_t length = strspn(digits, "0123456789");
+    return digits[length] == '\0' && digits[0] != '0' && length < 18 ? strtoll(digits, NULL, 10)
+                                                                     : 0;
+}

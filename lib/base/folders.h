@@ -2,6 +2,8 @@
 #ifndef FT_BASE_FOLDERS_H
 #define FT_BASE_FOLDERS_H
 
+#include <stdint.h>
+
 #include "base/files.h"
 
 /* `path` is the folder's as given, a slash and `name`. */
@@ -26,5 +28,8 @@ size_t ft_tree_bytes(const char *path);
 bool ft_is_same_file(const char *path, const char *other_path);
 /* Whether a file of that name is in the folder. */
 bool ft_folder_holds(const char *folder, const char *name);
+
+/* N if the name is exactly the prefix and N as we print it; otherwise 0. */
+int64_t ft_numbered_name(const char *name, const char *prefix);
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/folders.h"
 #include "base/log.h"
 #include "config/file.h"
 #include "config/paths.h"
@@ -109,6 +110,19 @@ ft_status ft_config_load(ft_config *config, const char *path, const ft_log *log,
 
 bool ft_config_given(const ft_config *config, const char *key) {
     return ft_record_value(config->record, ft_key_meant(ft_key_named(key))) != NULL;
+}
+
+bool ft_config_reads_file(const ft_config *config, const char *path) {
+    const char *const data[] = {config->train_file, config->validation_file, config->test_file};
+    bool reads = false;
+    for (size_t i = 0; i < FT_COUNT(data); i++) {
+        reads |= data[i] != NULL && ft_is_same_file(data[i], path);
+    }
+    for (const ft_key *key = ft_keys; key < ft_keys + ft_key_count; key++) {
+        const char *file = ft_record_entry(config->record, key)->file;
+        reads |= file != NULL && ft_is_same_file(file, path);
+    }
+    return reads;
 }
 
 int64_t ft_config_steps(double steps, int64_t total_steps) {

@@ -194,6 +194,9 @@ ft_status ft_config_require_data(const ft_config *config, ft_error *error);
 /* Whether the user gave `key`, in any spelling. The key must exist. */
 bool ft_config_given(const ft_config *config, const char *key);
 
+/* Whether `path`, by any name, is a file that the settings or the examples come from. */
+bool ft_config_reads_file(const ft_config *config, const char *path);
+
 /* An interval such as save_steps as a count of updates: a value below 1 is a share of the run. */
 int64_t ft_config_steps(double steps, int64_t total_steps);
 int64_t ft_config_warmup_steps(const ft_config *config, int64_t total_steps);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "config/paths.h"
 #include "config/record.h"
 #include "config/scheduler.h"
 #include "config/values.h"
@@ -322,6 +323,7 @@ static void warn_of_idle_keys(const ft_config *config, const ft_log *log) {
 ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error) {
     FT_TRY(apply_settings(config, error));
     FT_TRY(apply_data_dir(config, error));
+    FT_TRY(ft_expand_newest_checkpoint(&config->model_name_or_path, log, error));
     FT_TRY(refuse_unsupported(config, error));
     FT_TRY(check_together(config, error));
     json_object *kwargs = ft_record_value(config->record, ft_key_named("lr_scheduler_kwargs"));

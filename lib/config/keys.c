@@ -130,7 +130,8 @@ static const char train_without[] = "remove it to train without";
 const ft_key ft_keys[] = {
     HEADING("Model"),
     SETTING(model_name_or_path, PATH,
-            "A T5-family model: a folder, or a name on the Hugging Face hub.",
+            "A T5-family model: a folder, or a name on the Hugging Face hub. DIR/checkpoint-??? "
+            "is the newest checkpoint in DIR.",
             .otherwise = "random weights, shaped by config_name", .per_host = true),
     SETTING(config_name, PATH, "Where the model's config.json is.", .otherwise = "the model's",
             .per_host = true),

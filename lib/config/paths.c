@@ -5,6 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/folders.h"
+#include "base/log.h"
+
+#define CHECKPOINT "checkpoint-"
+
 static bool names_an_input(const ft_key *key) {
     static const char *const inputs[] = {
         "model_name_or_path", "config_name", "tokenizer_name", "train_file",
@@ -41,4 +46,43 @@ bool ft_find_beside_config(const char *config_path, const ft_key *key, json_obje
     }
     const char *folder = strrchr(place.text, '/');
     return folder != NULL && strcmp(folder, "/configs") == 0 && find_beside(&place, name, found);
+}
+
+static ft_status note_checkpoint(void *context, const char *path, const char *name,
+                                 ft_error *error) {
+    (void)error;
+    int64_t *newest = context;
+    const int64_t step = ft_numbered_name(name, CHECKPOINT);
+    if (step > *newest && ft_is_directory(path)) {
+        *newest = step;
+    }
+    return FT_OK;
+}
+
+ft_status ft_expand_newest_checkpoint(char **name, const ft_log *log, ft_error *error) {
+    if (*name == NULL) {
+        return FT_OK;
+    }
+    const char *slash = strrchr(*name, '/');
+    const int length = slash != NULL ? (int)(slash + 1 - *name) : 0;
+    if (strcmp(*name + length, CHECKPOINT "???") != 0) {
+        return FT_OK;
+    }
+    ft_path path;
+    int64_t newest = 0;
+    FT_TRY(ft_path_format(&path, error, "%.*s.", length, *name));
+    if (ft_is_directory(path.text)) {
+        FT_TRY(ft_visit_folder(path.text, note_checkpoint, &newest, error));
+    }
+    if (newest == 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "%s asks for the newest checkpoint there, and there is none; check the path",
+                       *name);
+    }
+    FT_TRY(
+        ft_path_format(&path, error, "%.*s" CHECKPOINT "%lld", length, *name, (long long)newest));
+    FT_INFO(log, "The newest checkpoint is %s", path.text);
+    free(*name);
+    *name = strdup(path.text);
+    return *name != NULL ? FT_OK : FT_OUT_OF_MEMORY(error);
 }

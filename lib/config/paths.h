@@ -1,4 +1,4 @@
-/* Lets a config file work from any directory. */
+/* Paths that are not meant as they stand. */
 #ifndef FT_CONFIG_PATHS_H
 #define FT_CONFIG_PATHS_H
 
@@ -10,5 +10,9 @@
  * "configs", beside that folder. */
 bool ft_find_beside_config(const char *config_path, const ft_key *key, json_object *value,
                            ft_path *found);
+
+/* Replaces DIR/checkpoint-??? in *name, which is on the heap or NULL, with DIR's newest checkpoint.
+ */
+ft_status ft_expand_newest_checkpoint(char **name, const ft_log *log, ft_error *error);
 
 #endif

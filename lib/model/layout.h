@@ -73,7 +73,8 @@ typedef struct {
 typedef struct {
     int rank;
     double alpha, dropout;
-    const char *base_name; /* of the model that they adapt; may be NULL */
+    const char *base_name;     /* of the model that they adapt; may be NULL */
+    const char *base_revision; /* on the hub; NULL for the default */
 } ft_lora;
 
 typedef struct ft_layout {

@@ -1,7 +1,7 @@
 pkg_check_modules(XXHASH REQUIRED libxxhash>=0.8) # only its header is used
 
 ft_add_library(train
-  engine.c learning_rate.c loop.c output.c output_lock.c
+  engine.c learning_rate.c loop.c output.c output_guard.c output_lock.c
   commands/doctor.c commands/generate.c commands/show_data.c commands/show_plan.c commands/train.c
   setup/adapters.c setup/agreement.c setup/describe.c setup/fitting.c setup/hardware.c setup/job.c
   checkpoint/checkpoint.c checkpoint/folders.c checkpoint/manifest.c checkpoint/progress_file.c

@@ -44,8 +44,8 @@ static ft_status fill_weights(ft_engine *engine, ft_error *error) {
     if (job->adapter_folder == NULL) {
         return FT_OK;
     }
-    return ft_model_load_trained(&engine->model, &engine->staging,
-                                 ft_job_writes(job) ? job->adapter_folder : NULL, error);
+    return ft_model_load_initial_adapters(&engine->model, &engine->staging,
+                                          ft_job_writes(job) ? job->adapter_folder : NULL, error);
 }
 
 ft_status ft_engine_start(ft_engine *engine, ft_error *error) {

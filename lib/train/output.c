@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "model/files/export.h"
 #include "model/files/state.h"
+#include "train/output_guard.h"
 
-#define AVERAGE_FOLDER "ema"
 #define FINISHED_FILE ".finished"
 /* The ranks of a job that has just been killed take a moment to die. */
 #define LOCK_SECONDS 2.0
@@ -30,33 +30,8 @@ ft_status ft_prepare_output_folder(const ft_config *config, ft_error *error) {
     return access(config->output_dir, W_OK | X_OK) == 0 ? FT_OK : refuse_folder(config, error);
 }
 
-/* The name of a file in the folder that belongs to a model, or NULL. */
-static const char *find_model(const char *folder) {
-    static const char *const signs[] = {
-        "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin",
-        "config.json",       "adapter_config.json",          "trainer_state.json",
-    };
-    for (size_t i = 0; i < FT_COUNT(signs); i++) {
-        if (ft_folder_holds(folder, signs[i])) {
-            return signs[i];
-        }
-    }
-    return NULL;
-}
-
-ft_status ft_check_output_folder(const ft_config *config, ft_error *error) {
-    const char *sign = find_model(config->output_dir);
-    if (sign != NULL && !config->overwrite_output_dir) {
-        return FT_FAIL(error, FT_BAD_INPUT,
-                       "%s already holds %s, which training would replace; choose another "
-                       "output_dir, or allow it with --overwrite-output-dir",
-                       config->output_dir, sign);
-    }
-    return FT_OK;
-}
-
 static bool holds_other_model(const ft_config *config) {
-    return find_model(config->output_dir) != NULL &&
+    return ft_find_model_file(config->output_dir) != NULL &&
            (config->model_name_or_path == NULL ||
             !ft_is_same_file(config->model_name_or_path, config->output_dir));
 }
@@ -67,13 +42,13 @@ static const char *find_obstacle(const ft_config *config) {
     if (holds_other_model(config)) {
         return "holds another model";
     }
-    if (ft_folder_holds(folder, "metrics.jsonl") && find_model(folder) == NULL) {
+    if (ft_folder_holds(folder, "metrics.jsonl") && ft_find_model_file(folder) == NULL) {
         return "holds an unfinished run";
     }
-    const bool has_results =
-        (config->do_eval && ft_folder_holds(folder, "eval_results.json")) ||
-        (config->do_predict && ft_folder_holds(folder, "predictions_test.jsonl"));
-    return has_results && !config->overwrite_output_dir
+    if (ft_find_endangered_input(config) != NULL) {
+        return "holds an input under the name of a result";
+    }
+    return ft_holds_results(config) && !config->overwrite_output_dir
                ? "has results already, which --overwrite-output-dir would replace"
                : NULL;
 }
@@ -188,7 +163,7 @@ static ft_status write_result(ft_engine *engine, ft_which_weights which, const c
 static void warn_of_old_model(const ft_job *job, const char *name, bool is_written) {
     ft_path folder;
     if (!is_written && ft_output_path(job->config, name, &folder, &(ft_error){""}) == FT_OK &&
-        find_model(folder.text) != NULL) {
+        ft_find_model_file(folder.text) != NULL) {
         FT_WARN(job->log, "%s is left from an earlier run, and does not belong to the new model",
                 folder.text);
     }
@@ -199,17 +174,19 @@ ft_status ft_save_model(ft_engine *engine, ft_error *error) {
     const char *folder = job->config->output_dir;
     const bool averages = ft_store_exists(&engine->model.optimizer.average);
     FT_TRY(ft_group_report(job->group, FT_SAVING, error));
-    const bool replaces_model = ft_job_writes(job) && find_model(folder) != NULL;
+    const bool replaces_model = ft_job_writes(job) && ft_find_model_file(folder) != NULL;
     FT_TRY(write_result(engine, FT_LATEST_WEIGHTS, folder, error));
     if (averages) {
         ft_path average;
-        FT_TRY(ft_output_path(job->config, AVERAGE_FOLDER, &average, error));
+        FT_TRY(ft_output_path(job->config, FT_AVERAGE_FOLDER, &average, error));
         FT_TRY(write_result(engine, FT_AVERAGED_WEIGHTS, average.text, error));
     }
     if (replaces_model) {
+        const bool adapts = job->layout.adapters != NULL;
         FT_TRY(remove_old_results(job->config, error));
-        warn_of_old_model(job, FT_ADAPTER_FOLDER, job->layout.adapters != NULL);
-        warn_of_old_model(job, AVERAGE_FOLDER, averages);
+        warn_of_old_model(job, FT_ADAPTER_FOLDER, adapts);
+        warn_of_old_model(job, FT_AVERAGE_FOLDER, averages);
+        warn_of_old_model(job, FT_AVERAGE_FOLDER "/" FT_ADAPTER_FOLDER, averages && adapts);
     }
     return ft_group_barrier(job->group, error);
 }

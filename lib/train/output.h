@@ -15,9 +15,6 @@ ft_status ft_claim_output_folder(ft_config *config, ft_output_lock *lock, const 
  */
 ft_status ft_prepare_output_folder(const ft_config *config, ft_error *error);
 
-/* Refuses a folder that holds a model, unless overwrite_output_dir is set. */
-ft_status ft_check_output_folder(const ft_config *config, ft_error *error);
-
 /* Whether the run in the folder has reached its end, with all of its results written. */
 bool ft_run_is_finished(const ft_config *config);
 ft_status ft_mark_run(const ft_config *config, bool is_finished, ft_error *error);

@@ -164,6 +164,9 @@ static void another_runs_checkpoint_is_neither_resumed_nor_lost(void) {
     snprintf(settings, sizeof settings, "--model-name-or-path '%s'",
              run_file("other", "checkpoint-2").text);
     EXPECT_CONTAINS(run_to(2, "other", settings)->err, "which this run may remove");
+    snprintf(settings, sizeof settings, "--config-name '%s'",
+             run_file("other", "checkpoint-2/config.json").text);
+    EXPECT_CONTAINS(run_to(2, "other", settings)->err, "which this run may remove");
     expect_checkpoints("other", "checkpoint-2 ");
     EXPECT_CONTAINS(
         run_to(0, "other", FOUR_STEPS "--max-train-samples 7 --resume-from-checkpoint")->err,
@@ -196,6 +199,20 @@ static void a_finished_run_is_left_alone_or_made_longer(void) {
     expect_same_run("done", "longer");
 }
 
+static void old_results_are_not_given_for_another_job(void) {
+#define PREDICTS "--max-steps 1 --do-predict --test-file '%s' --global-batch-size "
+    const ft_path rows = scratch_file("test.jsonl", "{\"source\": \"a\", \"target\": \"b\"}\n");
+    char settings[2 * PATH_MAX];
+    snprintf(settings, sizeof settings, PREDICTS "4", rows.text);
+    run_to(0, "tested", settings);
+    EXPECT_CONTAINS(run_to(0, "tested", settings)->err, "holds this run, finished");
+    snprintf(settings, sizeof settings, PREDICTS "2", rows.text);
+    EXPECT_CONTAINS(run_to(2, "tested", settings)->err,
+                    "global_batch_size has changed from 4 to 2");
+    snprintf(settings, sizeof settings, PREDICTS "4", FIXTURE_ROWS);
+    EXPECT_CONTAINS(run_to(2, "tested", settings)->err, "the test examples have changed");
+}
+
 static void a_named_checkpoint_is_taken_once(void) {
     train_four_steps();
     char settings[2 * PATH_MAX];
@@ -205,6 +222,13 @@ static void a_named_checkpoint_is_taken_once(void) {
     CU_ASSERT(same_weights("branch", "four"));
     copy_until("requeued", "branch", 3);
     EXPECT_CONTAINS(run_to(0, "requeued", settings)->err, "requeued/checkpoint-3, after step 3");
+    /* Under another name, and from a checkpoint that has only inherited its origin. */
+    copy_until("respelled", "requeued", 4);
+    interrupt_at_step_2("moved");
+    snprintf(settings, sizeof settings,
+             FOUR_STEPS "--overwrite-output-dir --resume-from-checkpoint '%s/'",
+             run_file("moved", "checkpoint-2").text);
+    EXPECT_CONTAINS(run_to(0, "respelled", settings)->err, "respelled/checkpoint-4, after step 4");
 
     copy_until("rewound", "four", 4);
     snprintf(settings, sizeof settings, "--max-steps 3 --resume-from-checkpoint '%s'",
@@ -256,6 +280,7 @@ TEST_MAIN(TEST(a_resumed_run_equals_an_unbroken_one),
           TEST(a_changed_setting_is_named_and_takes_effect),
           TEST(another_runs_checkpoint_is_neither_resumed_nor_lost),
           TEST(overwriting_spares_an_unfinished_run_but_not_a_finished_one),
-          TEST(a_finished_run_is_left_alone_or_made_longer), TEST(a_named_checkpoint_is_taken_once),
+          TEST(a_finished_run_is_left_alone_or_made_longer),
+          TEST(old_results_are_not_given_for_another_job), TEST(a_named_checkpoint_is_taken_once),
           TEST(a_damaged_checkpoint_is_skipped_and_kept),
           TEST(checkpoints_that_cannot_be_resumed_are_not_trained_over))

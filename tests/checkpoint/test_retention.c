@@ -85,6 +85,10 @@ static void a_failed_evaluation_costs_no_training(void) {
     run_to(0, "blocked", PREDICTING);
     run_to(0, "clear", PREDICTING);
     expect_same_run("blocked", "clear");
+
+    scratch_file("anew/predictions_eval.jsonl/in the way", "");
+    EXPECT_CONTAINS(run_to(1, "anew", PREDICTING " --resume-from-checkpoint false")->err,
+                    "would start anew, but without resume_from_checkpoint it goes on from ");
 }
 
 static const program_result *evaluate(const char *model, const char *settings) {
@@ -112,6 +116,53 @@ static void eval_replaces_no_results_unasked(void) {
     CU_ASSERT(rows_evaluated("judged") == 3);
 }
 
+static void three_question_marks_name_the_newest_checkpoint(void) {
+    run_to(0, "many", EVALUATED "--max-steps 10 --save-steps 9");
+    scratch_file("many/checkpoint-11", "");
+    scratch_file("many/tmp-checkpoint-12/config.json", "");
+    const program_result *result = evaluate(run_file("many", "checkpoint-???").text, "");
+    EXPECT_CONTAINS(result->err, "many/checkpoint-10, ");
+    json_object *results = parse_json(result->out);
+    CU_ASSERT(json_number_at(results, "eval_loss") ==
+              result_number("many", "eval_results.json", "eval_loss"));
+    json_object_put(results);
+    EXPECT_CONTAINS(run_to(2, "none",
+                           "--model-name-or-path 'tests/checkpoint-??"
+                           "?'")
+                        ->err,
+                    "and there is none");
+}
+
+static void no_input_is_overwritten(void) {
+    const ft_path config = scratch_file("home/config.json", "{\"overwrite_output_dir\": true}");
+    const program_result *result = run_shell(PROGRAM " train '%s' " SMALL_RUN "--output-dir '%s/'",
+                                             config.text, scratch_path("home").text);
+    CU_ASSERT_EQUAL(result->status, 2);
+    EXPECT_CONTAINS(result->err, "config.json is an input of this run");
+    result = run_shell(PROGRAM " bench memory '%s' " SMALL_RUN "--output-dir '%s'",
+                       scratch_file("home/memory.json", "{\"seed\": 1}").text,
+                       scratch_path("home").text);
+    EXPECT_CONTAINS(result->err, "memory.json is an input of this run");
+
+    const ft_path rows =
+        scratch_file("judged/predictions_eval.jsonl", "{\"source\": \"a\", \"target\": \"b\"}\n");
+    char settings[3 * PATH_MAX];
+    snprintf(settings, sizeof settings,
+             "--validation-file '%s' --predict-with-generate --overwrite-output-dir", rows.text);
+    EXPECT_CONTAINS(run_to(2, "judged", settings)->err, "predictions_eval.jsonl is an input");
+    run_to(0, "judged", "--max-steps 1 --overwrite-output-dir");
+    EXPECT_CONTAINS(evaluate(scratch_path("judged").text, settings)->err, "holds an input");
+    snprintf(settings, sizeof settings, "--train-file '%s' --gradients-file '%s'", rows.text,
+             rows.text);
+    EXPECT_CONTAINS(run_to(2, "graded", settings)->err, "is an input of this run; name another");
+
+    run_shell("rm '%s'", rows.text);
+    scratch_file("judged/generated_predictions.txt", "as transformers leaves it\n");
+    EXPECT_CONTAINS(
+        evaluate(scratch_path("judged").text, "--do-predict --test-file " FIXTURE_ROWS)->err,
+        "has results already");
+}
+
 static void mistakes_are_pointed_out_before_step_1(void) {
     static const char *const unwritable[] = {"--gradients-file nowhere/gradients.safetensors",
                                              "--gradients-file tests"};
@@ -127,4 +178,5 @@ static void mistakes_are_pointed_out_before_step_1(void) {
 TEST_MAIN(TEST(each_strategy_saves_when_it_says), TEST(save_only_model_leaves_a_model_and_no_more),
           TEST(the_best_survives_the_limit_and_patience_survives_a_resume),
           TEST(a_failed_evaluation_costs_no_training), TEST(eval_replaces_no_results_unasked),
+          TEST(three_question_marks_name_the_newest_checkpoint), TEST(no_input_is_overwritten),
           TEST(mistakes_are_pointed_out_before_step_1))

@@ -113,6 +113,35 @@ static void the_average_is_that_of_the_weights_after_each_update(void) {
     }
 }
 
+static void the_average_starts_from_the_adapters_that_are_given(void) {
+    train_into("given", "", LORA);
+    train_into("still", "", JOB "--model-name-or-path '%s' --learning-rate 0 --ema-decay 0.5",
+               run_file("given", "adapter").text);
+    CU_ASSERT(compare_tensor_files(run_file("still", "ema/" ADAPTERS).text,
+                                   run_file("given", ADAPTERS).text)
+                  .worst == 0);
+}
+
+static void adapters_remember_the_revision_of_their_model(void) {
+#define REPOSITORY "cache/models--some--t5/"
+#define COMMIT "0123456789012345678901234567890123456789"
+    scratch_file(REPOSITORY "refs/v2", COMMIT);
+    REQUIRE(run_shell("mkdir '%s' && cp -r " BASE " '%s'",
+                      scratch_path(REPOSITORY "snapshots").text,
+                      scratch_path(REPOSITORY "snapshots/" COMMIT).text)
+                ->status == 0);
+    const ft_path cache = scratch_path("cache");
+    train_into("pinned", "",
+               LORA "--model-name-or-path some/t5 --model-revision v2 --cache-dir '%s'",
+               cache.text);
+    train_into("again", "", JOB "--model-name-or-path '%s' --cache-dir '%s' --learning-rate 0",
+               run_file("pinned", "adapter").text, cache.text);
+    CU_ASSERT(same_weights("again", "pinned"));
+    json_object *config = read_json(run_file("again", "adapter/adapter_config.json").text);
+    EXPECT_CONTAINS(json_object_to_json_string(config), "\"revision\": \"v2\"");
+    json_object_put(config);
+}
+
 static void expect_refusal(const char *flags, const char *folder, const char *text) {
     const program_result *run =
         run_shell(PROGRAM " train " JOB "--output-dir '%s' %s", folder, flags);
@@ -151,7 +180,58 @@ static void mistakes_are_refused_with_the_remedy(void) {
     }
 }
 
+/* Of a run into the scratch folder `name` from the scratch folder `model`. */
+static void expect_refusal_from(const char *model, const char *name, const char *flags,
+                                const char *text) {
+    char all[2 * PATH_MAX];
+    snprintf(all, sizeof all, "--model-name-or-path '%s' %s", scratch_path(model).text, flags);
+    expect_refusal(all, scratch_path(name).text, text);
+}
+
+static void other_adapters_or_another_base_are_another_run(void) {
+    train_into("one", "", LORA "--save-steps 1");
+    train_into("wide", "", LORA "--lora-alpha 16");
+    train_into("next", "", JOB "--model-name-or-path '%s'", run_file("one", "checkpoint-1").text);
+    expect_refusal_from("one/adapter", "next", "", "weights of model_name_or_path have changed");
+    expect_refusal_from("wide/adapter", "next", "--logging-steps 1 --resume-from-checkpoint true",
+                        "adapter_scale has changed from 4.0 to 8.0");
+    expect_refusal("--resume-from-checkpoint true", scratch_path("next").text,
+                   "adapter_parameters has changed");
+
+#define DRAWN "--lora-r 2 --model-name-or-path null --config-name " BASE " "
+    train_into("drawn", "", JOB DRAWN);
+    expect_refusal(DRAWN "--seed 1 --resume-from-checkpoint true", scratch_path("drawn").text,
+                   "seed has changed from 42 to 1; undo that");
+}
+
+static void no_run_replaces_what_adapters_need_or_a_subfolder_unasked(void) {
+#define ANEW "--overwrite-output-dir --resume-from-checkpoint false "
+    train_into("whole", "", JOB "--ema-decay 0.5");
+    train_into("upon", "", LORA "--ema-decay 0.5 --model-name-or-path '%s'",
+               run_file("whole", "checkpoint-2").text);
+    expect_refusal_from("upon/adapter", "whole", ANEW, "checkpoint-2, which this run may remove");
+    expect_refusal_from("whole/ema", "whole", ANEW "--lora-r 2 --ema-decay 0.5",
+                        "output_dir/ema is the model that the adapters adapt");
+    expect_refusal_from("upon/adapter", "upon/adapter", ANEW, "holds adapters, which");
+
+    scratch_file("parent/adapter/adapter_config.json", "{}");
+    scratch_file("parent/ema/model.safetensors", "");
+    expect_refusal_from("whole", "parent", "--lora-r 2", "parent/adapter already holds");
+    expect_refusal_from("whole", "parent", "--ema-decay 0.5", "parent/ema already holds");
+
+    EXPECT_CONTAINS(train_into("upon", "", JOB ANEW "--ema-decay 0.5")->err,
+                    "ema/adapter is left from an earlier run");
+    scratch_file("whole/adapter_config.json", "{}");
+    EXPECT_CONTAINS(
+        train_into("mixed", "", JOB "--model-name-or-path '%s'", scratch_path("whole").text)->err,
+        "without the adapters beside it");
+}
+
 TEST_MAIN(TEST(every_adapter_moves_alike_with_and_without_recomputation),
           TEST(eval_and_generate_take_the_merged_model_or_the_adapters),
           TEST(the_average_is_that_of_the_weights_after_each_update),
-          TEST(mistakes_are_refused_with_the_remedy))
+          TEST(the_average_starts_from_the_adapters_that_are_given),
+          TEST(adapters_remember_the_revision_of_their_model),
+          TEST(mistakes_are_refused_with_the_remedy),
+          TEST(other_adapters_or_another_base_are_another_run),
+          TEST(no_run_replaces_what_adapters_need_or_a_subfolder_unasked))

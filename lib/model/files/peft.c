@@ -41,6 +41,9 @@ ft_status ft_write_adapter_config(const ft_layout *layout, const char *folder, f
     if (layout->lora.base_name != NULL) {
         ft_json_set_string(config, "base_model_name_or_path", layout->lora.base_name);
     }
+    if (layout->lora.base_revision != NULL) {
+        ft_json_set_string(config, "revision", layout->lora.base_revision);
+    }
     ft_json_set_integer(config, "r", layout->lora.rank);
     ft_json_set_number(config, "lora_alpha", layout->lora.alpha);
     ft_json_set_number(config, "lora_dropout", layout->lora.dropout);
@@ -104,7 +107,7 @@ static ft_status read_settings(json_object *config, ft_lora *lora, ft_error *err
     }
     /* Rank-stabilised adapters divide alpha by the rank's root. */
     *lora = (ft_lora){(int)rank, is_set(config, "use_rslora") ? alpha * sqrt(rank) : alpha, dropout,
-                      text_at(config, "base_model_name_or_path")};
+                      text_at(config, "base_model_name_or_path"), text_at(config, "revision")};
     return FT_OK;
 }
 

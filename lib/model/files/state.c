@@ -48,6 +48,15 @@ ft_status ft_model_load_trained(ft_model *model, ft_staging *staging, const char
         model->layout->adapters != NULL ? FT_ADAPTER_WEIGHTS : FT_WEIGHTS_FILE, error);
 }
 
+ft_status ft_model_load_initial_adapters(ft_model *model, ft_staging *staging, const char *folder,
+                                         ft_error *error) {
+    FT_TRY(ft_model_load_trained(model, staging, folder, error));
+    return ft_store_exists(&model->optimizer.average)
+               ? ft_file_contents_load(ft_list_changes(model, FT_AVERAGED_WEIGHTS), model, staging,
+                                       folder, FT_ADAPTER_WEIGHTS, error)
+               : FT_OK;
+}
+
 ft_status ft_model_save_state(ft_model *model, ft_staging *staging, const char *folder,
                               ft_error *error) {
     return ft_file_contents_save(list_state(model), model, staging, folder, STATE_FILE, error);

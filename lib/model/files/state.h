@@ -16,6 +16,10 @@ ft_status ft_model_save_trained(ft_model *model, ft_staging *staging, const char
 ft_status ft_model_load_trained(ft_model *model, ft_staging *staging, const char *folder,
                                 ft_error *error);
 
+/* Adapters that a run starts from, and so its average too. */
+ft_status ft_model_load_initial_adapters(ft_model *model, ft_staging *staging, const char *folder,
+                                         ft_error *error);
+
 /* All else that the next update depends on. Load it after the weights. */
 ft_status ft_model_save_state(ft_model *model, ft_staging *staging, const char *folder,
                               ft_error *error);

@@ -157,6 +157,14 @@ static ft_status run_trials(const ft_job *job, shared_results *shared, ft_error 
     shared->bench.source_length = config->max_source_length;
     shared->bench.target_length = config->max_target_length;
     FT_TRY(ft_prepare_output_folder(config, error));
+    ft_path report;
+    FT_TRY(ft_output_path(config, "memory.json", &report, error));
+    if (ft_config_reads_file(config, report.text)) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "%s is an input of this run, and the report has that name; rename it, or "
+                       "choose another output_dir",
+                       report.text);
+    }
     for (int32_t batch_size = 0; batch_size < largest;) {
         batch_size = (int32_t)ft_min(ft_max(1, 2 * (int64_t)batch_size), largest);
         FT_TRY(run_trial(job, shared, batch_size, false, error));

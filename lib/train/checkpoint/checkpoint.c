@@ -1,6 +1,7 @@
 #include "train/checkpoint/checkpoint.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/statvfs.h>
 
 #include "base/folders.h"
@@ -180,8 +181,12 @@ ft_status ft_save_before_ending(ft_loop *loop, ft_status status, ft_error *error
         }
     }
     if (ft_job_writes(job) && saved->is_resumable) {
-        ft_append(error->message, sizeof error->message, "%s the same command goes on from %s",
-                  ft_is_stop(status) ? ";" : "\nOnce that is mended,", saved->latest.text);
+        const char *wish = job->config->resume_from_checkpoint;
+        const bool starts_anew = wish != NULL && strcmp(wish, "false") == 0;
+        ft_append(error->message, sizeof error->message, "%s the same command%s goes on from %s",
+                  ft_is_stop(status) ? ";" : "\nOnce that is mended,",
+                  starts_anew ? " would start anew, but without resume_from_checkpoint it" : "",
+                  saved->latest.text);
     }
     return status;
 }

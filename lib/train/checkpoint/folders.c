@@ -14,20 +14,9 @@
 #define SKIPPED_NAME "skipped-" NAME
 #define DIGITS "0123456789"
 
-/* N if the name is exactly the prefix and N as we print it; otherwise 0. */
-static int64_t step_in(const char *name, const char *prefix) {
-    if (strncmp(name, prefix, strlen(prefix)) != 0) {
-        return 0;
-    }
-    const char *digits = name + strlen(prefix);
-    const size_t length = strspn(digits, DIGITS);
-    return digits[length] == '\0' && digits[0] != '0' && length < 18 ? strtoll(digits, NULL, 10)
-                                                                     : 0;
-}
-
 static ft_status list_entry(void *context, const char *path, const char *name, ft_error *error) {
     ft_checkpoint_list *list = context;
-    const int64_t step = step_in(name, NAME);
+    const int64_t step = ft_numbered_name(name, NAME);
     if (step == 0 || !ft_is_directory(path)) {
         return FT_OK;
     }
@@ -152,7 +141,7 @@ static bool is_partial_file(const char *name) {
 static ft_status sweep_entry(void *context, const char *path, const char *name, ft_error *error) {
     (void)context;
     const bool is_left =
-        step_in(name, DRAFT_NAME) > 0 || (is_partial_file(name) && ft_is_file(path));
+        ft_numbered_name(name, DRAFT_NAME) > 0 || (is_partial_file(name) && ft_is_file(path));
     return is_left ? ft_remove_tree(path, error) : FT_OK;
 }
 

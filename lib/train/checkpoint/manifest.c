@@ -36,6 +36,21 @@ static ft_status checksum_file(const char *path, ft_manifest_file *found, ft_err
     return status;
 }
 
+static ft_checksum_text spell(uint64_t checksum) {
+    ft_checksum_text digits;
+    snprintf(digits.text, sizeof digits.text, "%016" PRIx64, checksum);
+    return digits;
+}
+
+ft_status ft_manifest_checksum(const char *folder, ft_checksum_text *checksum, ft_error *error) {
+    ft_path path;
+    ft_manifest_file found;
+    FT_TRY(ft_path_format(&path, error, "%s/" FT_MANIFEST_FILE, folder));
+    FT_TRY(checksum_file(path.text, &found, error));
+    *checksum = spell(found.checksum);
+    return FT_OK;
+}
+
 /* ---- Writing ------------------------------------------------------------------------------- */
 
 typedef struct {
@@ -52,11 +67,9 @@ static ft_status list_entry(void *context, const char *path, const char *name, f
     }
     ft_manifest_file found;
     FT_TRY(checksum_file(path, &found, error));
-    char digits[CHECKSUM_DIGITS + 1];
-    snprintf(digits, sizeof digits, "%016" PRIx64, found.checksum);
     json_object *entry = ft_json_child(self->files, path + self->prefix, json_object_new_object());
     ft_json_set_integer(entry, "bytes", found.bytes);
-    ft_json_set_string(entry, "xxh64", digits);
+    ft_json_set_string(entry, "xxh64", spell(found.checksum).text);
     return entry != NULL && json_object_object_length(entry) == 2 ? FT_OK : FT_OUT_OF_MEMORY(error);
 }
 

@@ -25,12 +25,19 @@ typedef struct {
     json_object *root; /* owns the names */
 } ft_manifest;
 
+typedef struct {
+    char text[17]; /* hexadecimal */
+} ft_checksum_text;
+
 /* Free the manifest whatever the outcome. */
 ft_status ft_manifest_parse(const char *text, size_t size, ft_manifest *manifest, ft_error *error);
 void ft_manifest_free(ft_manifest *manifest);
 
 /* Lists whatever the folder and its subfolders hold, and syncs them. */
 ft_status ft_manifest_write(const char *folder, ft_error *error);
+
+/* Of the manifest itself, which tells one checkpoint from another wherever it lies. */
+ft_status ft_manifest_checksum(const char *folder, ft_checksum_text *checksum, ft_error *error);
 
 /* Reads every file that is listed. A failure sets *is_damaged unless the checkpoint may yet be
  * whole: it cannot be read just now, or a later release has written it. */

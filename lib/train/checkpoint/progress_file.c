@@ -38,23 +38,33 @@ static uint64_t fingerprint_rows(const ft_dataset *dataset) {
 
 /* The first few values of each tensor in a block tell models apart, whatever their paths and file
  * formats, and cost next to nothing to read. */
-static ft_status fingerprint_weights(const ft_weights *weights, uint64_t *fingerprint,
-                                     ft_error *error) {
+static ft_status sample_weights(const ft_weights *weights, XXH64_state_t *state, ft_error *error) {
     enum { SAMPLE = 16 };
     size_t count = 0;
     const ft_stored_tensor *tensors = weights != NULL ? ft_weights_list(weights, &count) : NULL;
-    XXH64_state_t state;
-    XXH64_reset(&state, 0);
     for (size_t i = 0; i < count; i++) {
         if (strstr(tensors[i].name, ".block.") != NULL && tensors[i].type != FT_STORED_OTHER) {
             float values[SAMPLE];
             const int64_t taken = ft_min(SAMPLE, tensors[i].elements);
             FT_TRY(ft_weights_read(weights, &tensors[i], 0, taken, values, error));
-            XXH64_update(&state, values, (size_t)taken * sizeof *values);
+            XXH64_update(state, values, (size_t)taken * sizeof *values);
         }
     }
-    *fingerprint = XXH64_digest(&state);
     return FT_OK;
+}
+
+static ft_status fingerprint_weights(const ft_job *job, uint64_t *fingerprint, ft_error *error) {
+    XXH64_state_t state;
+    XXH64_reset(&state, 0);
+    FT_TRY(sample_weights(job->weights, &state, error));
+    ft_weights *adapters = NULL;
+    if (job->adapter_folder != NULL) {
+        FT_TRY(ft_weights_open_file(job->adapter_folder, FT_ADAPTER_WEIGHTS, &adapters, error));
+    }
+    const ft_status status = sample_weights(adapters, &state, error);
+    ft_weights_close(adapters);
+    *fingerprint = XXH64_digest(&state);
+    return status;
 }
 
 ft_status ft_progress_describe_run(const ft_loop *loop, json_object **run, ft_error *error) {
@@ -62,7 +72,7 @@ ft_status ft_progress_describe_run(const ft_loop *loop, json_object **run, ft_er
     uint64_t initial_weights = 0;
     json_object *settings = NULL;
     *run = json_object_new_object();
-    FT_TRY(fingerprint_weights(job->weights, &initial_weights, error));
+    FT_TRY(fingerprint_weights(job, &initial_weights, error));
     FT_TRY(ft_config_shared_settings(job->config, &settings, error));
     ft_json_set_integer(*run, "max_steps", loop->total_steps);
     ft_json_set_integer(*run, "global_batch_size", ft_job_global_batch_size(job));
@@ -70,6 +80,9 @@ ft_status ft_progress_describe_run(const ft_loop *loop, json_object **run, ft_er
     set_fingerprint(*run, "initial_weights", initial_weights);
     set_fingerprint(*run, "training_data", fingerprint_rows(&job->sets[FT_TRAINING_SET]));
     set_fingerprint(*run, "evaluation_data", fingerprint_rows(&job->sets[FT_EVALUATION_SET]));
+    if (job->uses[FT_TEST_SET]) {
+        set_fingerprint(*run, "test_data", fingerprint_rows(&job->sets[FT_TEST_SET]));
+    }
     const bool has_model = ft_json_child(*run, "model", ft_architecture_facts(job)) != NULL;
     const bool has_settings = ft_json_child(*run, "settings", settings) != NULL;
     return has_model && has_settings ? FT_OK : FT_OUT_OF_MEMORY(error);

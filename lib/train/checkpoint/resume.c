@@ -44,7 +44,7 @@ static ft_status share_choice(ft_resume *resume, ft_group *group, ft_error *erro
 
 ft_status ft_resume_find(ft_resume *resume, const ft_job *job, ft_config *config, ft_error *error) {
     if (ft_job_writes(job)) {
-        FT_TRY(ft_resume_choose(resume, config, job->log, error));
+        FT_TRY(ft_resume_choose(resume, job, error));
     }
     FT_TRY(share_choice(resume, job->group, error));
     if (resume->progress == NULL) {
@@ -56,6 +56,7 @@ ft_status ft_resume_find(ft_resume *resume, const ft_job *job, ft_config *config
                 "an update keeps the checkpoint's %lld examples, though these settings and ranks "
                 "would make it %lld",
                 (long long)kept, (long long)ft_job_global_batch_size(job));
+        resume->overruled_batch_size = config->global_batch_size;
         config->global_batch_size = (int)kept;
     }
     return FT_OK;
@@ -140,14 +141,20 @@ ft_status ft_resume_check(const ft_resume *resume, ft_loop *loop, bool *is_done,
     FT_TRY(ft_progress_describe_run(loop, &loop->checkpoints.run, error));
     if (resume->origin != NULL) {
         ft_json_set_string(loop->checkpoints.run, "origin", resume->origin);
+        ft_json_set_string(loop->checkpoints.run, "origin_checksum", resume->origin_checksum.text);
     }
     if (resume->progress == NULL) {
         return FT_OK;
     }
     json_object *before = ft_progress_run(resume->progress);
     if (ft_job_writes(job)) {
-        const ft_changes changes =
-            ft_compare_runs(before, loop->checkpoints.run, job->config, NULL);
+        ft_changes changes = ft_compare_runs(before, loop->checkpoints.run, job->config, NULL);
+        if (changes.worst == FT_UNCHANGED && resume->overruled_batch_size > 0) {
+            changes.worst = FT_OTHER_SETTINGS;
+            snprintf(changes.worst_text, sizeof changes.worst_text,
+                     "global_batch_size has changed from %d to %d", job->config->global_batch_size,
+                     resume->overruled_batch_size);
+        }
         if (resume->is_finished && !resume->is_asked_for) {
             FT_TRY(check_finished(&changes, loop, resume->progress, is_done, error));
         }

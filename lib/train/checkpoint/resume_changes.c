@@ -8,6 +8,7 @@
 typedef struct {
     ft_changes found;
     const ft_log *log;
+    bool seed_draws_frozen_weights; /* which no checkpoint holds */
 } comparison;
 
 static bool is_among(const char *name, const char *const *names) {
@@ -50,8 +51,10 @@ static void compare_setting(comparison *self, const char *name, json_object *bef
     /* An average cannot be made up for the updates that are over. */
     const bool starts_average =
         strcmp(name, "ema_decay") == 0 && json_object_get_double(before) == 0;
-    const ft_change change =
-        is_among(name, of_the_tensors) || starts_average ? FT_OTHER_MODEL : FT_OTHER_SETTINGS;
+    const bool redraws_base = strcmp(name, "seed") == 0 && self->seed_draws_frozen_weights;
+    const ft_change change = is_among(name, of_the_tensors) || starts_average || redraws_base
+                                 ? FT_OTHER_MODEL
+                                 : FT_OTHER_SETTINGS;
     if (compare_values(self, name, before, now, change)) {
         self->found.moves_the_goal |= is_among(name, of_the_goal);
     }
@@ -94,7 +97,9 @@ static bool differ_in(json_object *before, json_object *now, const char *key) {
 
 ft_changes ft_compare_runs(json_object *before, json_object *now, const ft_config *config,
                            const ft_log *log) {
-    comparison self = {.log = log};
+    comparison self = {.log = log,
+                       .seed_draws_frozen_weights =
+                           config->model_name_or_path == NULL && config->lora_r > 0};
     compare_settings(&self, json_object_object_get(before, "settings"),
                      json_object_object_get(now, "settings"), config);
     compare_models(&self, json_object_object_get(before, "model"),
@@ -108,6 +113,9 @@ ft_changes ft_compare_runs(json_object *before, json_object *now, const ft_confi
     if (differ_in(before, now, "evaluation_data")) {
         note(&self, FT_OTHER_SETTINGS, "the evaluation examples have changed");
         self.found.moves_the_goal = true;
+    }
+    if (config->do_predict && differ_in(before, now, "test_data")) {
+        note(&self, FT_OTHER_SETTINGS, "the test examples have changed");
     }
     if (differ_in(before, now, "ranks")) {
         FT_INFO(log, "The number of ranks has changed from %lld to %lld",

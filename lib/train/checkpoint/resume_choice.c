@@ -1,16 +1,18 @@
 #include "train/checkpoint/resume_choice.h"
 
+#include <libgen.h>
 #include <string.h>
 
 #include "base/folders.h"
 #include "base/log.h"
 #include "train/checkpoint/folders.h"
-#include "train/checkpoint/manifest.h"
 #include "train/checkpoint/progress_file.h"
 #include "train/output.h"
+#include "train/output_guard.h"
 
 typedef struct {
     ft_resume *resume;
+    const ft_job *job;
     const ft_config *config;
     const ft_log *log;
     ft_checkpoint_list present;
@@ -36,6 +38,14 @@ static ft_status open_checkpoint(ft_resume *resume, bool *is_unusable, ft_error 
     return ft_progress_read(folder, &resume->progress, error);
 }
 
+static void inherit_origin(ft_resume *resume) {
+    json_object *run = ft_progress_run(resume->progress);
+    const char *checksum = ft_run_text(run, "origin_checksum");
+    resume->origin = ft_run_text(run, "origin");
+    snprintf(resume->origin_checksum.text, sizeof resume->origin_checksum.text, "%s",
+             checksum != NULL ? checksum : "");
+}
+
 /* Leaves resume->progress NULL if none will do. */
 static ft_status open_newest(chooser *self, ft_error *error) {
     ft_resume *resume = self->resume;
@@ -46,7 +56,7 @@ static ft_status open_newest(chooser *self, ft_error *error) {
                                   error));
         const ft_status status = open_checkpoint(resume, &is_unusable, error);
         if (status == FT_OK) {
-            resume->origin = ft_run_text(ft_progress_run(resume->progress), "origin");
+            inherit_origin(resume);
         }
         if (status == FT_OK || !is_unusable) {
             return status;
@@ -71,7 +81,7 @@ static ft_status allow_discarding(chooser *self, ft_error *error) {
 }
 
 static ft_status start_anew(chooser *self, ft_error *error) {
-    FT_TRY(ft_check_output_folder(self->config, error));
+    FT_TRY(ft_check_output_folder(self->job, error));
     return allow_discarding(self, error);
 }
 
@@ -93,8 +103,16 @@ static ft_status choose_newest(chooser *self, ft_error *error) {
     return start_anew(self, error);
 }
 
-/* Whether output_dir holds what an earlier try of the same command has made of the named one. */
+static bool run_says(json_object *progress, const char *key, const char *text) {
+    const char *recorded = ft_run_text(ft_progress_run(progress), key);
+    return recorded != NULL && *recorded != '\0' && strcmp(recorded, text) == 0;
+}
+
+/* Whether output_dir holds what an earlier try has made of the named checkpoint: by its contents,
+ * however the path is spelled, or by its name, since it may be gone by now. */
 static bool has_descendant(const chooser *self, const char *named) {
+    ft_checksum_text checksum = {""};
+    ft_manifest_checksum(named, &checksum, &(ft_error){""});
     bool found = false;
     for (size_t i = 0; i < self->present.count && !found; i++) {
         ft_path folder;
@@ -103,8 +121,8 @@ static bool has_descendant(const chooser *self, const char *named) {
         if (ft_checkpoint_path(self->config->output_dir, self->present.steps[i], &folder,
                                &ignored) == FT_OK &&
             ft_progress_read(folder.text, &progress, &ignored) == FT_OK) {
-            const char *origin = ft_run_text(ft_progress_run(progress), "origin");
-            found = origin != NULL && strcmp(origin, named) == 0;
+            found = run_says(progress, "origin", named) ||
+                    run_says(progress, "origin_checksum", checksum.text);
         }
         json_object_put(progress);
     }
@@ -148,17 +166,25 @@ static ft_status choose_named(chooser *self, const char *named, ft_error *error)
                        is_unusable ? "; name another checkpoint-N" : "");
     }
     resume->origin = named;
+    FT_TRY(ft_manifest_checksum(named, &resume->origin_checksum, error));
     resume->last_kept = step_of(self, named);
     return resume->last_kept > 0 ? allow_discarding(self, error) : start_anew(self, error);
+}
+
+/* Whether `path` is a checkpoint in output_dir, or a file of one. */
+static bool is_of_own_checkpoint(const chooser *self, const char *path) {
+    ft_path copy;
+    return path != NULL && ft_path_format(&copy, &(ft_error){""}, "%s", path) == FT_OK &&
+           step_of(self, ft_is_file(path) ? dirname(copy.text) : path) > 0;
 }
 
 /* Its files are read again at every save and every resume, and checkpoints come and go. */
 static ft_status refuse_own_checkpoint_as_model(const chooser *self, ft_error *error) {
     const ft_config *config = self->config;
-    const char *const sources[] = {config->model_name_or_path, config->config_name,
-                                   config->tokenizer_name};
+    const char *const sources[] = {config->model_name_or_path, self->job->base_name.text,
+                                   config->config_name, config->tokenizer_name};
     for (size_t i = 0; i < FT_COUNT(sources); i++) {
-        if (step_of(self, sources[i]) > 0) {
+        if (is_of_own_checkpoint(self, sources[i])) {
             return FT_FAIL(error, FT_BAD_INPUT,
                            "the model comes from %s, which this run may remove; to go on with that "
                            "run, name the model that it started from, and to start a new one from "
@@ -186,9 +212,8 @@ static ft_status choose(chooser *self, ft_error *error) {
                                        : choose_named(self, wish, error);
 }
 
-ft_status ft_resume_choose(ft_resume *resume, const ft_config *config, const ft_log *log,
-                           ft_error *error) {
-    chooser self = {.resume = resume, .config = config, .log = log};
+ft_status ft_resume_choose(ft_resume *resume, const ft_job *job, ft_error *error) {
+    chooser self = {.resume = resume, .job = job, .config = job->config, .log = job->log};
     const ft_status status = choose(&self, error);
     ft_checkpoint_list_free(&self.present);
     return status;

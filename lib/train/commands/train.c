@@ -8,6 +8,7 @@
 #include "train/checkpoint/resume.h"
 #include "train/evaluation/evaluation.h"
 #include "train/output.h"
+#include "train/output_guard.h"
 #include "train/reports/results.h"
 #include "train/setup/agreement.h"
 #include "train/setup/describe.h"
@@ -88,11 +89,15 @@ static ft_status set_up(rank_state *self, ft_error *error) {
     return ft_job_open_weights(job, error);
 }
 
-static ft_status check_gradients_file(const char *path, ft_error *error) {
+static ft_status check_gradients_file(const ft_config *config, ft_error *error) {
+    const char *path = config->gradients_file;
     ft_output trial = {0};
     ft_status status = FT_OK;
     if (ft_is_directory(path)) {
         status = FT_FAIL(error, FT_BAD_INPUT, "%s is a folder; name a file instead", path);
+    } else if (ft_config_reads_file(config, path)) {
+        status =
+            FT_FAIL(error, FT_BAD_INPUT, "%s is an input of this run; name another file", path);
     } else if (ft_output_open(&trial, path, error) != FT_OK) {
         status = FT_BAD_INPUT;
     }
@@ -175,9 +180,12 @@ static ft_status run(rank_state *self, ft_group *group, FILE *out, const ft_log 
         FT_TRY(ft_claim_output_folder(config, &self->lock, log, error));
     }
     if (writes && config->do_train && config->gradients_file != NULL) {
-        FT_TRY(check_gradients_file(config->gradients_file, error));
+        FT_TRY(check_gradients_file(config, error));
     }
     FT_TRY(ft_job_open(&self->job, config, group, log, error));
+    if (writes && config->do_train) {
+        FT_TRY(ft_check_inputs_survive(&self->job, error));
+    }
     if (config->do_train) {
         FT_TRY(ft_resume_find(&self->resume, &self->job, config, error));
     }

@@ -21,6 +21,9 @@ static ft_status open_stored(ft_job *job, const char *folder, ft_error *error) {
         FT_WARN(job->log, "lora_r has no effect: %s holds adapters of rank %d, which are used",
                 folder, lora->rank);
     }
+    if (lora->base_revision != NULL && !ft_config_given(job->config, "model_revision")) {
+        job->base_revision = lora->base_revision;
+    }
     job->adapter_folder = folder;
     return FT_OK;
 }
@@ -31,9 +34,15 @@ ft_status ft_job_find_adapters(ft_job *job, ft_error *error) {
     if (name == NULL) {
         return FT_OK;
     }
+    job->base_revision = config->model_revision;
     if (ft_folder_holds(name, FT_ADAPTER_CONFIG) && !ft_folder_holds(name, FT_WEIGHTS_FILE)) {
         FT_TRY(open_stored(job, name, error));
         name = job->stored_adapters.lora.base_name;
+    } else if (ft_folder_holds(name, FT_ADAPTER_CONFIG)) {
+        FT_WARN(job->log,
+                "%s holds a whole model, which is used without the adapters beside it; to use "
+                "those, move their two files to a folder of their own and name that",
+                name);
     }
     const bool trains_adapters =
         config->do_train && (config->lora_r > 0 || job->adapter_folder != NULL);
@@ -47,12 +56,6 @@ ft_status ft_job_find_adapters(ft_job *job, ft_error *error) {
     /* Saved adapters must find their model from any working directory. */
     if (!trains_adapters || !ft_is_directory(name) || realpath(name, job->base_name.text) == NULL) {
         return ft_path_format(&job->base_name, error, "%s", name);
-    }
-    if (ft_is_same_file(config->output_dir, name)) {
-        return FT_FAIL(
-            error, FT_BAD_INPUT,
-            "output_dir is the model that the adapters adapt, which they would no longer "
-            "fit once it was replaced; choose another output_dir");
     }
     return FT_OK;
 }
@@ -95,10 +98,14 @@ static ft_status join_targets(const ft_string_list *list, ft_buffer *names, ft_e
 ft_status ft_job_add_adapters(ft_job *job, ft_error *error) {
     const ft_config *config = job->config;
     const char *base_name = job->model_source != NULL ? job->base_name.text : NULL;
+    const bool is_pinned =
+        base_name != NULL && !ft_is_directory(base_name) && strcmp(job->base_revision, "main") != 0;
+    const char *base_revision = is_pinned ? job->base_revision : NULL;
     if (job->adapter_folder != NULL) {
         const ft_stored_adapters *stored = &job->stored_adapters;
         ft_lora lora = stored->lora;
         lora.base_name = base_name;
+        lora.base_revision = base_revision;
         const ft_status status = ft_layout_add_adapters(
             &job->layout, &lora, (const char *const *)stored->targets, stored->target_count, error);
         if (status == FT_BAD_INPUT) {
@@ -110,7 +117,8 @@ ft_status ft_job_add_adapters(ft_job *job, ft_error *error) {
     if (config->lora_r == 0 || !config->do_train) {
         return FT_OK;
     }
-    const ft_lora lora = {config->lora_r, config->lora_alpha, config->lora_dropout, base_name};
+    const ft_lora lora = {config->lora_r, config->lora_alpha, config->lora_dropout, base_name,
+                          base_revision};
     ft_buffer names = {0};
     ft_status status = join_targets(&config->lora_target_modules, &names, error);
     if (status == FT_OK) {

@@ -5,7 +5,7 @@
 
 #include "train/setup/job.h"
 
-/* Sets `base_name`, and opens the stored adapters if there are any. */
+/* Sets `base_name` and `base_revision`, and opens the stored adapters if there are any. */
 ft_status ft_job_find_adapters(ft_job *job, ft_error *error);
 
 /* The folder of adapters if it has a tokenizer, which may know added tokens; otherwise NULL. */

@@ -45,6 +45,11 @@ json_object *ft_architecture_facts(const ft_job *job) {
     ft_json_set_boolean(facts, "scale_output", shape->scale_output);
     ft_json_set_number(facts, "epsilon", shape->epsilon);
     ft_json_set_number(facts, "dropout_rate", ft_job_dropout_rate(job));
+    const ft_layout *adapters = job->layout.adapters;
+    const ft_lora *lora = &job->layout.lora;
+    ft_json_set_integer(facts, "adapter_parameters",
+                        adapters != NULL ? ft_layout_parameter_count(adapters) : 0);
+    ft_json_set_number(facts, "adapter_scale", adapters != NULL ? lora->alpha / lora->rank : 0);
     return facts;
 }
 

@@ -4,10 +4,10 @@
 #include "model/files/initial_weights.h"
 #include "train/setup/adapters.h"
 
-static ft_status open_source(const ft_job *job, const char *name, ft_source **source,
-                             ft_error *error) {
+static ft_status open_source(const ft_job *job, const char *name, const char *revision,
+                             ft_source **source, ft_error *error) {
     const ft_source_options options = {
-        .name = name, .revision = job->config->model_revision, .cache_dir = job->config->cache_dir};
+        .name = name, .revision = revision, .cache_dir = job->config->cache_dir};
     return ft_source_open(&options, job->log, source, error);
 }
 
@@ -31,7 +31,7 @@ static ft_status fetch(const ft_job *job, const char *name, ft_model_part part, 
         return fetch_in_turn(job, job->model_source, part, location, error);
     }
     ft_source *source = NULL;
-    FT_TRY(open_source(job, name, &source, error));
+    FT_TRY(open_source(job, name, job->config->model_revision, &source, error));
     const ft_status status = fetch_in_turn(job, source, part, location, error);
     ft_source_close(source);
     return status;
@@ -63,7 +63,8 @@ ft_status ft_job_open(ft_job *job, const ft_config *config, ft_group *group, con
     FT_TRY(ft_config_require_finished(config, error));
     FT_TRY(ft_job_find_adapters(job, error));
     if (config->model_name_or_path != NULL) {
-        FT_TRY(open_source(job, job->base_name.text, &job->model_source, error));
+        FT_TRY(
+            open_source(job, job->base_name.text, job->base_revision, &job->model_source, error));
     }
     FT_TRY(fetch(job, config->config_name, FT_MODEL_CONFIG, &job->config_location, error));
     ft_architecture architecture;

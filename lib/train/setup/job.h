@@ -21,6 +21,7 @@ typedef struct {
 
     ft_source *model_source;    /* NULL when starting from config_name alone */
     ft_path base_name;          /* of that source */
+    const char *base_revision;  /* likewise */
     const char *adapter_folder; /* if model_name_or_path holds adapters for it; or NULL */
     ft_stored_adapters stored_adapters;
     ft_path config_location;
