@@ -118,7 +118,8 @@ static const ft_key *next_given(const ft_config_record *record, const ft_key *ke
     return NULL;
 }
 
-const ft_key *ft_record_spelling(const ft_config_record *record, const ft_key *key) {
+/* The spelling of `key` that counts; `key` itself if none is given. */
+static const ft_key *winning_spelling(const ft_config_record *record, const ft_key *key) {
     const ft_key *best = key;
     for (const ft_key *other = NULL; (other = next_given(record, key, other)) != NULL;) {
         const ft_entry *entry = ft_record_entry(record, other);
@@ -132,7 +133,7 @@ const ft_key *ft_record_spelling(const ft_config_record *record, const ft_key *k
 }
 
 json_object *ft_record_value(const ft_config_record *record, const ft_key *key) {
-    const ft_entry *best = ft_record_entry(record, ft_record_spelling(record, key));
+    const ft_entry *best = ft_record_entry(record, winning_spelling(record, key));
     for (const ft_key *other = NULL; (other = next_given(record, key, other)) != NULL;) {
         const ft_entry *entry = ft_record_entry(record, other);
         if (entry->denies && entry->layer > best->layer &&
@@ -162,7 +163,7 @@ static ft_status check_agreement(const ft_config_record *record, const ft_key *s
 
 ft_status ft_record_apply(ft_config *config, const ft_key *setting, ft_error *error) {
     const ft_config_record *record = config->record;
-    const ft_key *spelling = ft_record_spelling(record, setting);
+    const ft_key *spelling = winning_spelling(record, setting);
     ft_status status = check_agreement(record, setting, spelling, error);
     if (status == FT_OK) {
         status = ft_value_store(setting, ft_record_value(record, setting), config, error);

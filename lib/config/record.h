@@ -32,9 +32,7 @@ ft_status ft_record_add(ft_config_record *record, const ft_key *key, json_object
 
 const ft_entry *ft_record_entry(const ft_config_record *record, const ft_key *key);
 
-/* The spelling of `key` that counts; `key` itself if none is given. */
-const ft_key *ft_record_spelling(const ft_config_record *record, const ft_key *key);
-/* Its value; NULL for the default. */
+/* The value of the spelling of `key` that counts; NULL for the default. */
 json_object *ft_record_value(const ft_config_record *record, const ft_key *key);
 
 /* Writes the value that counts, or the default, to the setting's field. */

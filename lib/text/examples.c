@@ -53,7 +53,7 @@ typedef struct {
     size_t rows_read;
     bool delivery_failed;
     ft_data_report report;
-} tour;
+} pipeline;
 
 /* ---- A chunk's thread ------------------------------------------------------------------------ */
 
@@ -98,7 +98,7 @@ static void wait_for(chunk *self) {
 }
 
 /* Leaves the chunk empty. One that got no thread is encoded here. */
-static ft_status deliver(tour *self, chunk *rows, ft_error *error) {
+static ft_status deliver(pipeline *self, chunk *rows, ft_error *error) {
     wait_for(rows);
     encode_rows(rows);
     for (size_t i = 0; i < rows->encoded; i++) {
@@ -139,7 +139,7 @@ static ft_status hold_row(chunk *self, const ft_row *row, long place, ft_error *
 }
 
 static ft_status take_row(void *context, const ft_row *row, bool *done, ft_error *error) {
-    tour *self = context;
+    pipeline *self = context;
     chunk *filling = &self->ring[self->current];
     *done = ++self->rows_read == self->options->max_rows;
     self->report.unit = row->in_list ? "row" : "line";
@@ -157,7 +157,7 @@ static ft_status take_row(void *context, const ft_row *row, bool *done, ft_error
 }
 
 /* From the oldest to the one being filled. */
-static ft_status deliver_rest(tour *self, ft_error *error) {
+static ft_status deliver_rest(pipeline *self, ft_error *error) {
     for (size_t age = 1; age <= self->ring_size; age++) {
         chunk *rows = &self->ring[(self->current + age) % self->ring_size];
         FT_TRY(deliver(self, rows, error));
@@ -167,7 +167,7 @@ static ft_status deliver_rest(tour *self, ft_error *error) {
     return FT_OK;
 }
 
-static ft_status visit_all(tour *self, ft_error *error) {
+static ft_status visit_all(pipeline *self, ft_error *error) {
     const ft_dataset_options *options = self->options;
     ft_row_reader *read = options->reader != NULL ? options->reader : ft_read_rows;
     const ft_status reading = read(options, self->log, take_row, self, error);
@@ -187,7 +187,7 @@ ft_status ft_dataset_visit(const ft_dataset_options *options, const ft_tokenizer
                            const ft_log *log, ft_example_visitor visitor, void *context,
                            ft_error *error) {
     FT_ASSERT(options->max_source_length >= 0 && options->max_target_length >= 0);
-    tour self = {options, log, visitor, .context = context};
+    pipeline self = {options, log, visitor, .context = context};
     self.ring_size = options->threads > 1 ? (size_t)ft_min(options->threads, MOST_THREADS) + 1 : 1;
     self.ring = calloc(self.ring_size, sizeof *self.ring);
     if (self.ring == NULL) {

@@ -136,8 +136,8 @@ static ft_status read_totals(ft_engine *engine, int64_t target_tokens, ft_outcom
 }
 
 static ft_status compute_gradients(ft_engine *engine, int64_t step, const size_t *rows,
-                                   int32_t count, const ft_watcher *watcher, ft_outcome *outcome,
-                                   ft_error *error) {
+                                   int32_t count, const ft_progress_listener *listener,
+                                   ft_outcome *outcome, ft_error *error) {
     const ft_job *job = engine->job;
     const ft_dataset *dataset = &job->sets[FT_TRAINING_SET];
     const ft_plan *plan = &engine->fitting.plan;
@@ -171,7 +171,7 @@ static ft_status compute_gradients(ft_engine *engine, int64_t step, const size_t
         FT_TRY(pack(engine, FT_TRAINING_SET, index, dropout_key, &batch, error));
         ft_model_train(&engine->model, &batch, (float)job->config->label_smoothing_factor,
                        &options);
-        ft_tell(watcher, ft_deal_share(&engine->deal, index + 1));
+        ft_tell_progress(listener, ft_deal_share(&engine->deal, index + 1));
     }
     FT_TRY(ft_group_report(job->group, FT_WAITING, error));
     ft_model_finish_gradients(&engine->model);
@@ -191,10 +191,10 @@ static ft_status require_finite(const ft_outcome *outcome, int64_t step, ft_erro
 }
 
 static ft_status update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
-                        double learning_rate, const ft_watcher *watcher, ft_outcome *outcome,
-                        ft_error *error) {
+                        double learning_rate, const ft_progress_listener *listener,
+                        ft_outcome *outcome, ft_error *error) {
     const ft_config *config = engine->job->config;
-    FT_TRY(compute_gradients(engine, step, rows, count, watcher, outcome, error));
+    FT_TRY(compute_gradients(engine, step, rows, count, listener, outcome, error));
     FT_TRY(ft_group_report(engine->job->group, FT_TRAINING, error));
     FT_TRY(require_finite(outcome, step, error));
     if (step == 1 && config->gradients_file != NULL) {
@@ -221,17 +221,17 @@ static ft_status update(ft_engine *engine, int64_t step, const size_t *rows, int
 }
 
 ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
-                           double learning_rate, const ft_watcher *watcher, ft_outcome *outcome,
-                           ft_error *error) {
+                           double learning_rate, const ft_progress_listener *listener,
+                           ft_outcome *outcome, ft_error *error) {
     ft_model_begin_update(&engine->model);
     const ft_status status =
-        update(engine, step, rows, count, learning_rate, watcher, outcome, error);
+        update(engine, step, rows, count, learning_rate, listener, outcome, error);
     ft_model_end_update(&engine->model);
     return status;
 }
 
-ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_outcome *outcome,
-                             ft_error *error) {
+ft_status ft_engine_evaluate(ft_engine *engine, const ft_progress_listener *listener,
+                             ft_outcome *outcome, ft_error *error) {
     const ft_dataset *dataset = &engine->job->sets[FT_EVALUATION_SET];
     const float smoothing = (float)engine->job->config->label_smoothing_factor;
     *outcome = (ft_outcome){.tokens = (int64_t)(dataset->source.total + dataset->target.total)};
@@ -256,7 +256,7 @@ ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_ou
             FT_TRY(pack(engine, FT_EVALUATION_SET, index, 0, &batch, error));
             ft_model_evaluate(&engine->model, &batch, smoothing);
             const double done = (double)count * ft_deal_share(&engine->deal, index + 1);
-            ft_tell(watcher, ((double)first + done) / (double)dataset->rows);
+            ft_tell_progress(listener, ((double)first + done) / (double)dataset->rows);
         }
         outcome->micro_batches += engine->deal.batches;
     }

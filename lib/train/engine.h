@@ -7,17 +7,17 @@
 #include "train/setup/fitting.h"
 
 /* Independent streams of randomness, all from the config's seeds. */
-typedef enum { FT_RANDOM_ORDER, FT_RANDOM_WEIGHTS, FT_RANDOM_DROPOUT } ft_random_purpose;
+enum { FT_RANDOM_ORDER, FT_RANDOM_WEIGHTS, FT_RANDOM_DROPOUT };
 
 /* Told, after each micro-batch has been queued, what share of the work that makes. */
 typedef struct {
     void (*advance)(void *context, double share);
     void *context;
-} ft_watcher;
+} ft_progress_listener;
 
-static inline void ft_tell(const ft_watcher *watcher, double share) {
-    if (watcher != NULL) {
-        watcher->advance(watcher->context, share);
+static inline void ft_tell_progress(const ft_progress_listener *listener, double share) {
+    if (listener != NULL) {
+        listener->advance(listener->context, share);
     }
 }
 
@@ -46,11 +46,12 @@ ft_status ft_engine_start(ft_engine *engine, ft_error *error);
 void ft_engine_close(ft_engine *engine);
 
 /* Update number `step`, from 1, on those rows of the training set. If the loss or the gradient is
- * not finite, or a signal stops it, it fails and leaves the weights alone. The watcher may be NULL.
+ * not finite, or a signal stops it, it fails and leaves the weights alone. The listener may be
+ * NULL.
  */
 ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
-                           double learning_rate, const ft_watcher *watcher, ft_outcome *outcome,
-                           ft_error *error);
+                           double learning_rate, const ft_progress_listener *listener,
+                           ft_outcome *outcome, ft_error *error);
 
 /* Before each pass, or each that is sat out: shows progress, and fails if the job is to stop.
  * `is_common` if every rank comes here, even when they do not keep step. */
@@ -58,8 +59,8 @@ ft_status ft_engine_announce_pass(ft_engine *engine, ft_pass_kind kind, bool is_
                                   ft_error *error);
 
 /* The loss over the evaluation set, each row once. */
-ft_status ft_engine_evaluate(ft_engine *engine, const ft_watcher *watcher, ft_outcome *outcome,
-                             ft_error *error);
+ft_status ft_engine_evaluate(ft_engine *engine, const ft_progress_listener *listener,
+                             ft_outcome *outcome, ft_error *error);
 
 /* Sets peak_bytes: the most that a rank has held on its device, as the system or the driver saw it.
  */

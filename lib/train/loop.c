@@ -112,13 +112,13 @@ static bool is_due(const ft_loop *loop, ft_strategy strategy, double interval) {
 static ft_status take_step(ft_loop *loop, ft_error *error) {
     const ft_job *job = loop->engine->job;
     const ft_config *config = job->config;
-    const ft_watcher watcher = {show_update_progress, loop};
+    const ft_progress_listener listener = {show_update_progress, loop};
     const double learning_rate = ft_learning_rate(config, loop->step + 1, loop->total_steps);
     const double started = ft_now();
     int32_t count = 0;
     const size_t *rows = ft_order_update(&loop->order, loop->step, &count);
     ft_outcome outcome;
-    FT_TRY(ft_engine_update(loop->engine, loop->step + 1, rows, count, learning_rate, &watcher,
+    FT_TRY(ft_engine_update(loop->engine, loop->step + 1, rows, count, learning_rate, &listener,
                             &outcome, error));
 
     loop->step++;

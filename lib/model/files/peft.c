@@ -72,11 +72,6 @@ static bool is_set(json_object *config, const char *key) {
                                                          : json_object_get_boolean(value) != 0;
 }
 
-static const char *text_at(json_object *config, const char *key) {
-    json_object *value = json_object_object_get(config, key);
-    return json_object_is_type(value, json_type_string) ? json_object_get_string(value) : NULL;
-}
-
 /* NaN if it is there and is no number. */
 static double number_at(json_object *config, const char *key, double otherwise) {
     json_object *value = json_object_object_get(config, key);
@@ -89,7 +84,7 @@ static ft_status read_settings(json_object *config, ft_lora *lora, ft_error *err
     static const char *const variants[] = {
         "use_dora",  "use_qalora",        "rank_pattern", "alpha_pattern",
         "lora_bias", "layer_replication", "arrow_config", "alora_invocation_tokens"};
-    const char *type = text_at(config, "peft_type");
+    const char *type = ft_json_string(config, "peft_type");
     if (type == NULL || strcmp(type, "LORA") != 0) {
         return FT_FAIL(error, FT_BAD_INPUT, "peft_type is not LORA; " MERGE_IT);
     }
@@ -106,8 +101,9 @@ static ft_status read_settings(json_object *config, ft_lora *lora, ft_error *err
         return FT_FAIL(error, FT_BAD_INPUT, "r, lora_alpha or lora_dropout is not valid");
     }
     /* Rank-stabilised adapters divide alpha by the rank's root. */
-    *lora = (ft_lora){(int)rank, is_set(config, "use_rslora") ? alpha * sqrt(rank) : alpha, dropout,
-                      text_at(config, "base_model_name_or_path"), text_at(config, "revision")};
+    *lora =
+        (ft_lora){(int)rank, is_set(config, "use_rslora") ? alpha * sqrt(rank) : alpha, dropout,
+                  ft_json_string(config, "base_model_name_or_path"), text_at(config, "revision")};
     return FT_OK;
 }
 

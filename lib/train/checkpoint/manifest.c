@@ -93,11 +93,6 @@ ft_status ft_manifest_write(const char *folder, ft_error *error) {
 
 /* ---- Reading ------------------------------------------------------------------------------- */
 
-static json_object *member(json_object *object, const char *key, json_type type) {
-    json_object *value = json_object_object_get(object, key);
-    return json_object_is_type(value, type) ? value : NULL;
-}
-
 static bool stays_inside(const char *name) {
     for (const char *part = name;; part++) {
         const size_t length = strcspn(part, "/");
@@ -112,8 +107,8 @@ static bool stays_inside(const char *name) {
 }
 
 static bool read_entry(const char *name, json_object *entry, ft_manifest_file *file) {
-    json_object *bytes = member(entry, "bytes", json_type_int);
-    json_object *checksum = member(entry, "xxh64", json_type_string);
+    json_object *bytes = ft_json_member(entry, "bytes", json_type_int);
+    json_object *checksum = ft_json_member(entry, "xxh64", json_type_string);
     if (bytes == NULL || checksum == NULL) {
         return false;
     }
@@ -144,15 +139,17 @@ static ft_status read_entries(json_object *files, ft_manifest *manifest, ft_erro
 ft_status ft_manifest_parse(const char *text, size_t size, ft_manifest *manifest, ft_error *error) {
     *manifest = (ft_manifest){0};
     FT_TRY(ft_json_parse_object(text, size, FT_MANIFEST_FILE, &manifest->root, error));
-    json_object *format = member(manifest->root, "format", json_type_string);
-    manifest->version = json_object_get_int64(member(manifest->root, "version", json_type_int));
+    json_object *format = ft_json_member(manifest->root, "format", json_type_string);
+    manifest->version =
+        json_object_get_int64(ft_json_member(manifest->root, "version", json_type_int));
     if (format == NULL || strcmp(json_object_get_string(format), FORMAT_NAME) != 0 ||
         manifest->version < 1) {
         return FT_FAIL(error, FT_BAD_INPUT, FT_MANIFEST_FILE " does not name a format and version");
     }
     return manifest->version > FT_CHECKPOINT_VERSION
                ? FT_OK
-               : read_entries(member(manifest->root, "files", json_type_object), manifest, error);
+               : read_entries(ft_json_member(manifest->root, "files", json_type_object), manifest,
+                              error);
 }
 
 void ft_manifest_free(ft_manifest *manifest) {

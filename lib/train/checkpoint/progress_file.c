@@ -1,6 +1,5 @@
 #include "train/checkpoint/progress_file.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,12 +14,6 @@
 #define MAX_RECORD_BYTES (64 * FT_MIB)
 
 /* ---- What the run is ----------------------------------------------------------------------- */
-
-static void set_fingerprint(json_object *run, const char *key, uint64_t fingerprint) {
-    char text[17];
-    snprintf(text, sizeof text, "%016" PRIx64, fingerprint);
-    ft_json_set_string(run, key, text);
-}
 
 /* Each row's source ids and then its target ids, as 32-bit integers. */
 static uint64_t fingerprint_rows(const ft_dataset *dataset) {
@@ -77,11 +70,11 @@ ft_status ft_progress_describe_run(const ft_loop *loop, json_object **run, ft_er
     ft_json_set_integer(*run, "max_steps", loop->total_steps);
     ft_json_set_integer(*run, "global_batch_size", ft_job_global_batch_size(job));
     ft_json_set_integer(*run, "ranks", ft_job_ranks(job));
-    set_fingerprint(*run, "initial_weights", initial_weights);
-    set_fingerprint(*run, "training_data", fingerprint_rows(&job->sets[FT_TRAINING_SET]));
-    set_fingerprint(*run, "evaluation_data", fingerprint_rows(&job->sets[FT_EVALUATION_SET]));
+    ft_json_set_hash(*run, "initial_weights", initial_weights);
+    ft_json_set_hash(*run, "training_data", fingerprint_rows(&job->sets[FT_TRAINING_SET]));
+    ft_json_set_hash(*run, "evaluation_data", fingerprint_rows(&job->sets[FT_EVALUATION_SET]));
     if (job->uses[FT_TEST_SET]) {
-        set_fingerprint(*run, "test_data", fingerprint_rows(&job->sets[FT_TEST_SET]));
+        ft_json_set_hash(*run, "test_data", fingerprint_rows(&job->sets[FT_TEST_SET]));
     }
     const bool has_model = ft_json_child(*run, "model", ft_architecture_facts(job)) != NULL;
     const bool has_settings = ft_json_child(*run, "settings", settings) != NULL;

@@ -107,14 +107,15 @@ static ft_status share_judgement(ft_loop *loop, ft_status status, ft_error *erro
 static ft_status predict(ft_loop *loop, ft_set set, ft_predictions *predictions,
                          ft_history_entry *entry, ft_error *error) {
     ft_job *job = loop->engine->job;
-    const ft_watcher watcher = {show_generation_progress, job};
+    const ft_progress_listener listener = {show_generation_progress, job};
     ft_predictions_free(predictions);
     entry->metrics = json_object_new_object();
     if (entry->metrics == NULL) {
         return FT_OUT_OF_MEMORY(error);
     }
     ft_sequences outputs = {0};
-    ft_status status = ft_engine_generate(loop->engine, &job->sets[set], &watcher, &outputs, error);
+    ft_status status =
+        ft_engine_generate(loop->engine, &job->sets[set], &listener, &outputs, error);
     if (status == FT_OK) {
         status = ft_job_writes(job) ? judge(job, set, &outputs, predictions, entry->metrics, error)
                                     : FT_OK;
@@ -155,11 +156,11 @@ static void log_evaluation(const ft_loop *loop) {
 /* Of the weights as they are, which are those after `step`. */
 static ft_status evaluate(ft_loop *loop, int64_t step, ft_error *error) {
     ft_job *job = loop->engine->job;
-    const ft_watcher watcher = {show_loss_progress, job};
+    const ft_progress_listener listener = {show_loss_progress, job};
     ft_history_entry *entry = &loop->evaluation;
     const double started = ft_now();
     ft_outcome outcome;
-    FT_TRY(ft_engine_evaluate(loop->engine, &watcher, &outcome, error));
+    FT_TRY(ft_engine_evaluate(loop->engine, &listener, &outcome, error));
     if (!isfinite(outcome.loss)) {
         return FT_FAIL(error, FT_FAILED, "the evaluation loss is not finite at step %lld; %s",
                        (long long)step,

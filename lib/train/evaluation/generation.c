@@ -138,7 +138,7 @@ static int by_falling_length(const void *left, const void *right, void *context)
 }
 
 static ft_status generate_window(generator *self, size_t first, size_t count,
-                                 const ft_watcher *watcher, ft_error *error) {
+                                 const ft_progress_listener *listener, ft_error *error) {
     const size_t ranks = (size_t)self->seat.ranks;
     for (size_t i = 0; i < count; i++) {
         self->window[i] = first + i;
@@ -153,7 +153,7 @@ static ft_status generate_window(generator *self, size_t first, size_t count,
         }
         FT_TRY(generate_batch(self, members, self->records + done / ranks * self->record_words,
                               error));
-        ft_tell(watcher, (double)(first + end) / (double)self->dataset->rows);
+        ft_tell_progress(listener, (double)(first + end) / (double)self->dataset->rows);
     }
     FT_TRY(ft_group_heed_stop(self->engine->job->group, FT_COMMON_POINT, error));
     for (size_t i = 0; i < count; i++) {
@@ -175,8 +175,8 @@ static void append_output(ft_sequences *outputs, size_t row, const int32_t *reco
     outputs->cut_rows += record[length] != eos_id;
 }
 
-static ft_status generate_all(generator *self, const ft_watcher *watcher, ft_sequences *outputs,
-                              ft_error *error) {
+static ft_status generate_all(generator *self, const ft_progress_listener *listener,
+                              ft_sequences *outputs, ft_error *error) {
     FT_TRY(create_generator(self, error));
     const size_t rows = self->dataset->rows;
     const size_t window_rows = (size_t)self->hand_rows * (size_t)self->seat.ranks;
@@ -189,7 +189,7 @@ static ft_status generate_all(generator *self, const ft_watcher *watcher, ft_seq
     }
     for (size_t first = 0; first < rows; first += window_rows) {
         const size_t count = ft_min_size(window_rows, rows - first);
-        FT_TRY(generate_window(self, first, count, watcher, error));
+        FT_TRY(generate_window(self, first, count, listener, error));
         for (size_t i = 0; i < count && outputs->ids != NULL; i++) {
             append_output(outputs, first + i, self->all_records + self->records_by_row[i],
                           self->search.eos_id);
@@ -199,12 +199,13 @@ static ft_status generate_all(generator *self, const ft_watcher *watcher, ft_seq
 }
 
 ft_status ft_engine_generate(ft_engine *engine, const ft_dataset *dataset,
-                             const ft_watcher *watcher, ft_sequences *outputs, ft_error *error) {
+                             const ft_progress_listener *listener, ft_sequences *outputs,
+                             ft_error *error) {
     FT_ASSERT(engine->fitting.plan.generation_examples > 0 &&
               dataset->source.longest <= engine->fitting.request.generation.source_length);
     *outputs = (ft_sequences){0};
     generator self = {.engine = engine, .dataset = dataset};
-    const ft_status status = generate_all(&self, watcher, outputs, error);
+    const ft_status status = generate_all(&self, listener, outputs, error);
     destroy_generator(&self);
     return status;
 }

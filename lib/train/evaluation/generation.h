@@ -9,9 +9,10 @@
  *
  * The job must have been through ft_job_plan_generation before the engine was opened, which makes
  * room for the sources of every set but the training set. Call it between updates, on all ranks.
- * The watcher may be NULL. Free the outputs with ft_outputs_free whatever the outcome. */
+ * The listener may be NULL. Free the outputs with ft_outputs_free whatever the outcome. */
 ft_status ft_engine_generate(ft_engine *engine, const ft_dataset *dataset,
-                             const ft_watcher *watcher, ft_sequences *outputs, ft_error *error);
+                             const ft_progress_listener *listener, ft_sequences *outputs,
+                             ft_error *error);
 void ft_outputs_free(ft_sequences *outputs);
 
 /* After ft_job_open: settles `job->search` from the config and the model's own settings, and makes

@@ -1,7 +1,5 @@
 #include "train/setup/agreement.h"
 
-#include <inttypes.h>
-
 #include "base/hash.h"
 #include "train/setup/describe.h"
 #include "weights/config_file.h"
@@ -16,12 +14,6 @@ ft_status ft_agree_on_settings(const ft_config *config, ft_group *group, ft_erro
                         config->model_name_or_path != NULL);
     return ft_group_agree(group, "settings", facts, "give every node the same config and flags",
                           error);
-}
-
-static void set_fingerprint(json_object *facts, const char *name, uint64_t fingerprint) {
-    char text[17];
-    snprintf(text, sizeof text, "%016" PRIx64, fingerprint);
-    ft_json_set_string(facts, name, text);
 }
 
 json_object *ft_architecture_facts(const ft_job *job) {
@@ -70,7 +62,7 @@ static json_object *describe_data(const ft_job *job) {
     json_object *facts = json_object_new_object();
     for (int set = 0; set < FT_SET_COUNT; set++) {
         ft_json_set_integer(facts, names[set][0], (int64_t)job->sets[set].rows);
-        set_fingerprint(facts, names[set][1], fingerprint_of(&job->sets[set]));
+        ft_json_set_hash(facts, names[set][1], fingerprint_of(&job->sets[set]));
     }
     return facts;
 }
@@ -92,8 +84,8 @@ ft_status ft_agree_on_plan(const ft_fitting *fitting, ft_error *error) {
                         ft_layout_parameter_count(ft_trained_layout(&fitting->job->layout)));
     ft_json_set_string(facts, "the parameters", ft_describe_sharding(fitting).text);
     /* Sharded ranks fetch layers in the order of their recomputation. */
-    set_fingerprint(facts, "the fingerprint of the segments",
-                    ft_hash(0, &fitting->plan.segments, sizeof fitting->plan.segments));
+    ft_json_set_hash(facts, "the fingerprint of the segments",
+                     ft_hash(0, &fitting->plan.segments, sizeof fitting->plan.segments));
     if (fitting->plan.generation_examples > 0) {
         ft_json_set_string(facts, "generation", ft_describe_generation(fitting).text);
     }
@@ -105,6 +97,6 @@ ft_status ft_agree_on_plan(const ft_fitting *fitting, ft_error *error) {
 
 ft_status ft_agree_on_weights(const ft_job *job, uint64_t fingerprint, ft_error *error) {
     json_object *facts = json_object_new_object();
-    set_fingerprint(facts, "the fingerprint of the weights", fingerprint);
+    ft_json_set_hash(facts, "the fingerprint of the weights", fingerprint);
     return ft_group_agree(job->group, "model", facts, SAME_MODEL, error);
 }
