@@ -122,6 +122,16 @@ static void the_average_starts_from_the_adapters_that_are_given(void) {
                   .worst == 0);
 }
 
+static void keys_that_given_adapters_overrule_are_named(void) {
+    train_into("stored", "", LORA);
+    const program_result *run = train_into(
+        "overruled", "", LORA "--model-name-or-path '%s' --lora-alpha 3 --lora-target-modules k",
+        run_file("stored", "adapter").text);
+    EXPECT_CONTAINS(run->err, "lora_alpha has no effect: the adapters in ");
+    EXPECT_CONTAINS(run->err, "lora_target_modules has no effect");
+    CU_ASSERT_EQUAL(count_occurrences(run->err, "has no effect"), 2);
+}
+
 static void adapters_remember_the_revision_of_their_model(void) {
 #define REPOSITORY "cache/models--some--t5/"
 #define COMMIT "0123456789012345678901234567890123456789"
@@ -231,6 +241,7 @@ TEST_MAIN(TEST(every_adapter_moves_alike_with_and_without_recomputation),
           TEST(eval_and_generate_take_the_merged_model_or_the_adapters),
           TEST(the_average_is_that_of_the_weights_after_each_update),
           TEST(the_average_starts_from_the_adapters_that_are_given),
+          TEST(keys_that_given_adapters_overrule_are_named),
           TEST(adapters_remember_the_revision_of_their_model),
           TEST(mistakes_are_refused_with_the_remedy),
           TEST(other_adapters_or_another_base_are_another_run),

@@ -8,6 +8,28 @@
 #include "model/files/export.h"
 #include "text/buffer.h"
 
+static void warn_of_overruled_keys(const ft_job *job, const char *folder, const ft_lora *lora) {
+    const ft_config *config = job->config;
+    const struct {
+        const char *name;
+        double wished, stored;
+    } keys[] = {{"lora_r", config->lora_r, lora->rank},
+                {"lora_alpha", config->lora_alpha, lora->alpha},
+                {"lora_dropout", config->lora_dropout, lora->dropout}};
+    for (size_t i = 0; i < FT_COUNT(keys); i++) {
+        if (ft_config_given(config, keys[i].name) && keys[i].wished != keys[i].stored) {
+            FT_WARN(job->log, "%s has no effect: the adapters in %s have %g, which is used",
+                    keys[i].name, folder, keys[i].stored);
+        }
+    }
+    if (config->do_train && config->lora_target_modules.count > 0) {
+        FT_WARN(job->log,
+                "lora_target_modules has no effect: the adapters in %s are trained, and "
+                "no others",
+                folder);
+    }
+}
+
 static ft_status open_stored(ft_job *job, const char *folder, ft_error *error) {
     FT_TRY(ft_stored_adapters_open(&job->stored_adapters, folder, error));
     const ft_lora *lora = &job->stored_adapters.lora;
@@ -17,9 +39,8 @@ static ft_status open_stored(ft_job *job, const char *folder, ft_error *error) {
                        "or set base_model_name_or_path in " FT_ADAPTER_CONFIG,
                        folder);
     }
-    if (job->config->lora_r > 0 && job->config->lora_r != lora->rank) {
-        FT_WARN(job->log, "lora_r has no effect: %s holds adapters of rank %d, which are used",
-                folder, lora->rank);
+    if (job->config->lora_r > 0) {
+        warn_of_overruled_keys(job, folder, lora);
     }
     if (lora->base_revision != NULL && !ft_config_given(job->config, "model_revision")) {
         job->base_revision = lora->base_revision;
