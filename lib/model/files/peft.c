@@ -101,9 +101,9 @@ static ft_status read_settings(json_object *config, ft_lora *lora, ft_error *err
         return FT_FAIL(error, FT_BAD_INPUT, "r, lora_alpha or lora_dropout is not valid");
     }
     /* Rank-stabilised adapters divide alpha by the rank's root. */
-    *lora =
-        (ft_lora){(int)rank, is_set(config, "use_rslora") ? alpha * sqrt(rank) : alpha, dropout,
-                  ft_json_string(config, "base_model_name_or_path"), text_at(config, "revision")};
+    *lora = (ft_lora){(int)rank, is_set(config, "use_rslora") ? alpha * sqrt(rank) : alpha, dropout,
+                      ft_json_string(config, "base_model_name_or_path"),
+                      ft_json_string(config, "revision")};
     return FT_OK;
 }
 
