@@ -10,14 +10,12 @@ import json
 import re
 import sys
 import tempfile
-import time
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
-from typing import Any
 
 import torch
 import trainers
-import transformers
+from speed_trainers import StepClock
 from trainers import Json
 
 MIB = 1 << 20
@@ -25,14 +23,6 @@ NAMES = ("ft-seq2seq", "transformers")
 
 # The keys of a config that bear on the cost of a step of given size.
 SHARED_KEYS = ("model_name_or_path", "optim", "dropout_rate", "label_smoothing_factor")
-
-
-class StepClock(transformers.TrainerCallback):
-    def __init__(self) -> None:
-        self.ends: list[float] = []
-
-    def on_step_end(self, *_: Any, **__: Any) -> None:
-        self.ends.append(time.perf_counter())
 
 
 def peak_resident_bytes() -> int:
@@ -59,7 +49,7 @@ def take_steps(config: Json, source_length: int, target_length: int) -> Json:
         )
         trainer.add_callback(clock)
         trainer.train()
-    return {"peak_bytes": peak_resident_bytes(), "step_seconds": clock.ends[1] - clock.ends[0]}
+    return {"peak_bytes": peak_resident_bytes(), "step_seconds": clock.ended[1] - clock.ended[0]}
 
 
 def measure_transformers(config: Json, ours: Json, row: Json) -> Json | None:
