@@ -55,7 +55,7 @@ def measure_ours(setting: Setting, shape: Shape, job: Json, trial: Trial) -> Non
 
 
 def take_their_steps(job: Json, bf16: bool, batch_size: int, trial: Trial) -> None:
-    from memory_vs_transformers import StepClock  # needs transformers
+    from speed_trainers import StepClock  # needs transformers
 
     config = {key: job[key] for key in ("train_file", "max_source_length", "max_target_length")} | {
         "model_name_or_path": job["config_name"],
@@ -72,7 +72,7 @@ def take_their_steps(job: Json, bf16: bool, batch_size: int, trial: Trial) -> No
     clock = StepClock()
     trainer.add_callback(clock)
     trainer.train()
-    seconds = statistics.median(end - start for start, end in pairwise(clock.ends[1:]))
+    seconds = statistics.median(end - start for start, end in pairwise(clock.ended[1:]))
     trial.record_speed({"transformers tokens/s": batch_size * tokens_per_example(job) / seconds})
     trial.record({"Its batch": batch_size, "Its attention": model.config._attn_implementation})
     free, total = torch.cuda.mem_get_info()
