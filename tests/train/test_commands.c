@@ -217,8 +217,8 @@ static void the_advice_works(void) {
         "--device-memory 24GiB --max-source-length 512 --offload off",
         "--device cpu --host-memory 60GiB --nproc-per-node 2 --shard none",
         "--device cpu --host-memory 30GiB --nproc-per-node 2 --optim adafactor --ema-decay 0.9",
-        "--device-memory 22.4GiB --max-source-length 8192 --max-target-length 2048 --host-memory "
-        "8GiB",
+        ("--device-memory 22.4GiB --max-source-length 8192 --max-target-length 2048 "
+         "--host-memory 8GiB"),
     };
     const ft_path model = scratch_file("large/config.json", large_model);
     for (size_t i = 0; i < FT_COUNT(jobs); i++) {
