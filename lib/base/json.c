@@ -16,10 +16,6 @@ enum {
 enum { MAX_NESTING = 128 }; /* syntax_remedy states it */
 #define MAX_FILE_BYTES (256 * FT_MIB)
 
-static bool starts_with(const char *text, size_t size, const char *start) {
-    return size >= strlen(start) && memcmp(text, start, strlen(start)) == 0;
-}
-
 /* What people mean when json-c stops at text[offset]: mostly Python or JavaScript. */
 static const char *syntax_remedy(const char *text, size_t size, size_t offset,
                                  enum json_tokener_error result) {
@@ -48,7 +44,7 @@ static const char *syntax_remedy(const char *text, size_t size, size_t offset,
         return "write a backslash twice";
     }
     for (size_t i = 0; i < FT_COUNT(by_start); i++) {
-        if (starts_with(text + offset, size - offset, by_start[i][0])) {
+        if (ft_starts_with(text + offset, size - offset, by_start[i][0], strlen(by_start[i][0]))) {
             return by_start[i][1];
         }
     }
@@ -109,7 +105,7 @@ ft_status ft_json_parse(const char *text, size_t size, const char *name, long fi
 
 ft_status ft_json_parse_object(const char *text, size_t size, const char *name,
                                json_object **object, ft_error *error) {
-    const size_t mark = starts_with(text, size, "\xef\xbb\xbf") ? 3 : 0;
+    const size_t mark = ft_starts_with(text, size, "\xef\xbb\xbf", 3) ? 3 : 0;
     FT_TRY(ft_json_parse(text + mark, size - mark, name, 1, object, error));
     if (json_object_is_type(*object, json_type_object)) {
         return FT_OK;

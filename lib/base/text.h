@@ -3,6 +3,7 @@
 #define FT_BASE_TEXT_H
 
 #include <stddef.h>
+#include <string.h>
 
 #include "base/error.h"
 
@@ -13,6 +14,12 @@ void ft_append(char *buffer, size_t size, const char *format, ...) FT_PRINTF(3);
  * it: each control character but tab and line feed becomes a \u escape, at most six times as long.
  */
 void ft_copy_printable(char *buffer, size_t size, const char *text);
+
+/* Either may hold NULs. */
+static inline bool ft_starts_with(const char *text, size_t size, const char *start,
+                                  size_t start_size) {
+    return size >= start_size && memcmp(text, start, start_size) == 0;
+}
 
 /* "" for one, "s" otherwise. */
 static inline const char *ft_plural(long long count) {

@@ -11,6 +11,7 @@
 
 #include "base/files.h"
 #include "base/numbers.h"
+#include "base/text.h"
 
 enum { CONVERTED_BYTES = 2 * FT_TEXT_HEAD_BYTES };
 
@@ -31,23 +32,19 @@ typedef struct ft_text_decoder {
 
 #define BYTES(literal) literal, sizeof(literal) - 1
 
-static bool starts_with(const char *text, size_t size, const char *start, size_t start_size) {
-    return size >= start_size && memcmp(text, start, start_size) == 0;
-}
-
 /* Without a mark, text that starts with an ASCII character shows its order by the zero bytes. */
 static const char *wide_encoding(const char *text, size_t size) {
-    if (starts_with(text, size, BYTES("\xff\xfe\0\0"))) {
+    if (ft_starts_with(text, size, BYTES("\xff\xfe\0\0"))) {
         return "UTF-32LE";
     }
-    if (starts_with(text, size, BYTES("\0\0\xfe\xff"))) {
+    if (ft_starts_with(text, size, BYTES("\0\0\xfe\xff"))) {
         return "UTF-32BE";
     }
     const bool has_one_zero = size >= 2 && (text[0] == '\0') != (text[1] == '\0');
-    if (starts_with(text, size, BYTES("\xff\xfe")) || (has_one_zero && text[1] == '\0')) {
+    if (ft_starts_with(text, size, BYTES("\xff\xfe")) || (has_one_zero && text[1] == '\0')) {
         return "UTF-16LE";
     }
-    return starts_with(text, size, BYTES("\xfe\xff")) || has_one_zero ? "UTF-16BE" : NULL;
+    return ft_starts_with(text, size, BYTES("\xfe\xff")) || has_one_zero ? "UTF-16BE" : NULL;
 }
 
 ft_status ft_check_text_start(const char *path, const char *start, size_t size, ft_error *error) {
@@ -76,7 +73,7 @@ ft_status ft_check_text_start(const char *path, const char *start, size_t size, 
     for (size_t i = 0; i < FT_COUNT(kinds); i++) {
         const size_t offset = kinds[i].offset;
         if (size > offset &&
-            starts_with(start + offset, size - offset, kinds[i].signature, kinds[i].size)) {
+            ft_starts_with(start + offset, size - offset, kinds[i].signature, kinds[i].size)) {
             return FT_FAIL(error, FT_BAD_INPUT, "%s is %s", path, kinds[i].verdict);
         }
     }
@@ -187,7 +184,7 @@ static ft_status read_head(decoder *self, ft_error *error) {
     }
     self->encoding = encoding;
     FT_TRY(decode(self, size, error));
-    if (starts_with(self->next, self->left, BYTES("\xef\xbb\xbf"))) {
+    if (ft_starts_with(self->next, self->left, BYTES("\xef\xbb\xbf"))) {
         self->next += 3;
         self->left -= 3;
     }

@@ -1,5 +1,7 @@
 #include "text/tokenizer/spiece_model.h"
 
+#include "base/varint.h"
+
 #include <string.h>
 
 /* Field numbers and values of sentencepiece_model.proto. */
@@ -130,20 +132,10 @@ ft_status ft_spiece_model_read(const ft_buffer *file, ft_vocabulary *vocabulary,
                             error);
 }
 
-/* Returns how many bytes it wrote. */
-static size_t put_varint(char *bytes, size_t value) {
-    size_t size = 0;
-    for (; value >= 0x80; value >>= 7) {
-        bytes[size++] = (char)(value | 0x80);
-    }
-    bytes[size++] = (char)value;
-    return size;
-}
-
 static ft_status append_message(ft_buffer *model, int number, const char *bytes, size_t size,
                                 ft_error *error) {
     char head[16] = {(char)TAG(number, WIRE_BYTES)};
-    FT_TRY(ft_buffer_append(model, head, 1 + put_varint(head + 1, size), error));
+    FT_TRY(ft_buffer_append(model, head, 1 + ft_put_varint(head + 1, size), error));
     return ft_buffer_append(model, bytes, size, error);
 }
 
@@ -151,7 +143,7 @@ static ft_status append_piece(ft_buffer *model, const ft_token *token, char type
     char piece[FT_MAX_TOKEN_BYTES + 16] = {TAG(PIECE_TEXT, WIRE_BYTES)};
     const size_t length = strlen(token->text);
     const float score = (float)token->score;
-    char *end = piece + 1 + put_varint(piece + 1, length);
+    char *end = piece + 1 + ft_put_varint(piece + 1, length);
     end = mempcpy(end, token->text, length);
     *end++ = TAG(PIECE_SCORE, WIRE_32_BITS);
     end = mempcpy(end, &score, sizeof score);

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/varint.h"
 #include "config/config.h"
 
 enum { VARINT = 0, EIGHT_BYTES = 1, WITH_LENGTH = 2, FOUR_BYTES = 5 };
@@ -35,11 +36,8 @@ static void put_bytes(message *self, const void *bytes, size_t size) {
 }
 
 static void put_varint(message *self, uint64_t number) {
-    do {
-        const uint8_t byte = (number & 0x7f) | (number > 0x7f ? 0x80 : 0);
-        put_bytes(self, &byte, 1);
-        number >>= 7;
-    } while (number > 0);
+    char bytes[FT_LONGEST_VARINT];
+    put_bytes(self, bytes, ft_put_varint(bytes, number));
 }
 
 static void put_field(message *self, unsigned field, unsigned type, const void *bytes,
