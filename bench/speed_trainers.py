@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import subprocess
 import tempfile
 import time
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 import trainers
@@ -29,6 +31,7 @@ class Timing:
 class Tuning:
     attention: str
     compile: bool
+    blas: str | None  # a library whose products replace those built into PyTorch
 
 
 @contextmanager
@@ -110,5 +113,6 @@ def run_peer(config: Json, tuning: Tuning | None, launched: float) -> Timing:
 def time_peer(config: Json, batches: Batches, tuning: Tuning | None) -> Timing:
     """The first batch also goes before the rest, untimed, to warm up and to compile."""
     in_order = config | {"train_sampling_strategy": "sequential"}
-    with with_rows(in_order, [batches[0], *batches]) as job:
+    preload = {"LD_PRELOAD": tuning.blas} if tuning and tuning.blas else {}
+    with with_rows(in_order, [batches[0], *batches]) as job, mock.patch.dict(os.environ, preload):
         return trainers.in_fresh_process(run_peer, job, tuning, time.monotonic())

@@ -5,6 +5,7 @@ fresh process, so that a change in the machine's load falls on all. docs/speed.m
 """
 
 import argparse
+import ctypes
 import random
 import statistics
 import sys
@@ -42,9 +43,9 @@ class Case:
     rounds: int
 
 
-# Sized so that all four take about ten minutes on two cores.
+# Sized so that all four take about a quarter of an hour on two cores.
 CASES = {
-    "small": Case("google-t5/t5-small", False, batch_size=8, updates=6, rounds=3),
+    "small": Case("google-t5/t5-small", False, batch_size=8, updates=12, rounds=3),
     "small-full": Case("google-t5/t5-small", True, batch_size=8, updates=1, rounds=1),
     "base": Case("google/flan-t5-base", False, batch_size=8, updates=3, rounds=1),
     "base-full": Case("google/flan-t5-base", True, batch_size=2, updates=1, rounds=1),
@@ -185,6 +186,15 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def library(path: str) -> str:
+    """The loader would only warn of one that it cannot preload, and go on without it."""
+    try:
+        ctypes.CDLL(path).sgemm_  # noqa: B018
+    except (OSError, AttributeError) as failure:
+        raise argparse.ArgumentTypeError(f"must be a BLAS library ({failure})") from failure
+    return path
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", help="JSON Lines with source and target")
@@ -195,6 +205,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=positive)
     parser.add_argument("--attention", choices=["sdpa", "eager"], default="sdpa", help="when tuned")
     parser.add_argument("--compile", action="store_true", help="torch.compile, when tuned")
+    parser.add_argument("--blas", type=library, help="a library to replace MKL, when tuned")
     parser.add_argument("--seed", type=int, default=0, help="of the choice of rows")
     parser.add_argument("--json", type=Path, help="also write the results here, after each case")
     arguments = parser.parse_args()
@@ -207,7 +218,7 @@ def main() -> None:
     arguments = parse_arguments()
     rows = trainers.read_rows(arguments.data) if arguments.data else []
     given = {key: vars(arguments)[key] for key in ("model", "batch_size", "updates", "rounds")}
-    tuning = Tuning(arguments.attention, arguments.compile)
+    tuning = Tuning(arguments.attention, arguments.compile, arguments.blas)
     machine = trainers.describe_machine() | speed_trainers.measure_peak()
     report: Json = {"machine": machine, "settings": SETTINGS, "tuning": asdict(tuning), "cases": {}}
     for name in arguments.cases:

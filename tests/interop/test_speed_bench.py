@@ -1,5 +1,6 @@
 """What the comparison of speed rests on. Nothing here judges a time."""
 
+import argparse
 import json
 
 import pytest
@@ -32,3 +33,9 @@ def test_the_tuned_peer_gets_the_same_rows_with_little_padding():
         for batches in (grouped, speed.shuffled(grouped, seed=0))
     ]
     assert targets[0] == targets[1]
+
+
+@pytest.mark.parametrize("path", ["/no/such/libopenblas.so.0", "libm.so.6"])
+def test_a_library_that_would_replace_no_product_is_refused(path):
+    with pytest.raises(argparse.ArgumentTypeError, match="must be a BLAS library"):
+        speed.library(path)
