@@ -3,25 +3,10 @@
 #define FT_KERNELS_CPU_ARITHMETIC_H
 
 #include "backend.h"
-
-static inline int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static inline int64_t larger(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
+#include "base/numbers.h"
 
 static inline int64_t clamp(int64_t value, int64_t lowest, int64_t highest) {
-    return larger(lowest, smaller(value, highest));
-}
-
-static inline int64_t divide_up(int64_t value, int64_t divisor) {
-    return (value + divisor - 1) / divisor;
-}
-
-static inline int64_t round_up(int64_t value, int64_t multiple) {
-    return divide_up(value, multiple) * multiple;
+    return ft_max(lowest, ft_min(value, highest));
 }
 
 static inline float *row_of(const ft_matrix *matrix, int64_t row) {

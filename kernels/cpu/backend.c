@@ -43,7 +43,7 @@ static void close_device(ft_device *device) {
 
 /* OpenBLAS never returns from a call whose buffer it cannot map. One more covers its code. */
 static bool has_room_for_buffers(int32_t threads, char *message, size_t message_size) {
-    const int64_t needed = (smaller(threads, FT_BLAS_MAX_CALLERS) + 1) * FT_BLAS_BUFFER_BYTES;
+    const int64_t needed = (ft_min(threads, FT_BLAS_MAX_CALLERS) + 1) * FT_BLAS_BUFFER_BYTES;
     if (ft_free_address_space("") >= needed) {
         return true;
     }

@@ -31,11 +31,12 @@ static size_t begin_of(ft_part part) {
 }
 
 static size_t length_of(const bulk_write *job, ft_part part) {
-    return (size_t)smaller(part.end * CHUNK_BYTES, (int64_t)job->bytes) - begin_of(part);
+    return (size_t)ft_min(part.end * CHUNK_BYTES, (int64_t)job->bytes) - begin_of(part);
 }
 
 static void run_write(ft_pool *pool, ft_part_task *task, bulk_write job) {
-    ft_pool_run_parts(pool, divide_up((int64_t)job.bytes, CHUNK_BYTES), CHUNK_BYTES, task, &job);
+    ft_pool_run_parts(pool, ft_ceil_divide((int64_t)job.bytes, CHUNK_BYTES), CHUNK_BYTES, task,
+                      &job);
 }
 
 static void touch_part(void *context, ft_part part) {

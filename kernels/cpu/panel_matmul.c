@@ -25,7 +25,7 @@ typedef struct {
 
 static void copy_rows(ft_matrix from, ft_matrix to) {
     for (int64_t row = 0; row < from.rows; row++) {
-        const float *ahead = row_of(&from, smaller(row + PREFETCH_ROWS, from.rows - 1));
+        const float *ahead = row_of(&from, ft_min(row + PREFETCH_ROWS, from.rows - 1));
         for (int64_t i = 0; i < from.columns; i += LINE_FLOATS) {
             __builtin_prefetch(ahead + i, 0, 2);
         }
@@ -36,8 +36,8 @@ static void copy_rows(ft_matrix from, ft_matrix to) {
 /* The panel of op(b) that starts at [k, column], copied to `room`. */
 static ft_matrix take_panel(const product *job, int64_t k, int64_t column, float *room) {
     const ft_matmul *op = job->op;
-    const ft_matrix panel = {room, FT_F32, smaller(PANEL_DEPTH, op->a.columns - k),
-                             smaller(PANEL_COLUMNS, op->c.columns - column), PANEL_COLUMNS};
+    const ft_matrix panel = {room, FT_F32, ft_min(PANEL_DEPTH, op->a.columns - k),
+                             ft_min(PANEL_COLUMNS, op->c.columns - column), PANEL_COLUMNS};
     const ft_matrix stored = slice(slice(op->b, op->transpose_b, k, panel.rows), !op->transpose_b,
                                    column, panel.columns);
     if (op->transpose_b) {
@@ -51,11 +51,12 @@ static ft_matrix take_panel(const product *job, int64_t k, int64_t column, float
 static void multiply_panels(void *context, int64_t index, int32_t thread) {
     const product *job = context;
     const ft_matmul *op = job->op;
-    const int64_t across = divide_up(op->c.columns, TASK_COLUMNS);
+    const int64_t across = ft_ceil_divide(op->c.columns, TASK_COLUMNS);
     const int64_t column = index % across * TASK_COLUMNS;
-    const int64_t count = smaller(TASK_PANELS, divide_up(op->c.columns - column, PANEL_COLUMNS));
+    const int64_t count =
+        ft_min(TASK_PANELS, ft_ceil_divide(op->c.columns - column, PANEL_COLUMNS));
     const int64_t begin = index / across * job->task_rows;
-    const int64_t end = smaller(begin + job->task_rows, op->c.rows);
+    const int64_t end = ft_min(begin + job->task_rows, op->c.rows);
     float *room = job->panels + (int64_t)thread * TASK_PANELS * PANEL_FLOATS;
 
     for (int64_t k = 0; k < op->a.columns; k += PANEL_DEPTH) {
@@ -65,7 +66,7 @@ static void multiply_panels(void *context, int64_t index, int32_t thread) {
         }
         ft_matmul call = {.alpha = op->alpha, .accumulate = op->accumulate || k > 0};
         for (int64_t row = begin; row < end; row += CALL_ROWS) {
-            const int64_t rows = smaller(CALL_ROWS, end - row);
+            const int64_t rows = ft_min(CALL_ROWS, end - row);
             for (int64_t i = 0; i < count; i++) {
                 call.a = slice(slice(op->a, false, row, rows), true, k, panels[i].rows);
                 call.b = panels[i];
@@ -81,11 +82,11 @@ static void multiply_panels(void *context, int64_t index, int32_t thread) {
  * start on whole calls, so that the calls are the same on any number of threads. */
 static int64_t choose_task_rows(const ft_matmul *op, int64_t threads) {
     enum { COPY_COST = 16 }; /* in rows of `a` */
-    const int64_t across = divide_up(op->c.columns, TASK_COLUMNS);
+    const int64_t across = ft_ceil_divide(op->c.columns, TASK_COLUMNS);
     int64_t best = CALL_ROWS, least_cost = INT64_MAX;
     for (int64_t down = 1; down <= threads; down++) {
-        const int64_t rows = round_up(divide_up(op->c.rows, down), CALL_ROWS);
-        const int64_t turns = divide_up(across * divide_up(op->c.rows, rows), threads);
+        const int64_t rows = ft_round_up(ft_ceil_divide(op->c.rows, down), CALL_ROWS);
+        const int64_t turns = ft_ceil_divide(across * ft_ceil_divide(op->c.rows, rows), threads);
         if (turns * (rows + COPY_COST) < least_cost) {
             least_cost = turns * (rows + COPY_COST);
             best = rows;
@@ -100,6 +101,6 @@ void ft_cpu_panel_matmul(const ft_cpu *cpu, const ft_blas *blas, float *panels,
     const int64_t threads = clamp(multiplications / MIN_TASK_MULTIPLICATIONS, 1, cpu->threads);
     product job = {blas, op, panels, choose_task_rows(op, threads)};
     const int64_t tasks =
-        divide_up(op->c.columns, TASK_COLUMNS) * divide_up(op->c.rows, job.task_rows);
+        ft_ceil_divide(op->c.columns, TASK_COLUMNS) * ft_ceil_divide(op->c.rows, job.task_rows);
     ft_pool_run(cpu->pool, tasks, multiply_panels, &job);
 }

@@ -185,7 +185,7 @@ static void run_part(void *context, int64_t index, int32_t thread) {
 
 int32_t ft_pool_run_parts(ft_pool *pool, int64_t rows, int64_t width, ft_part_task *task,
                           void *context) {
-    const int64_t parts = smaller(rows, clamp(rows * width / PART_ELEMENTS, 1, FT_MAX_PARTS));
+    const int64_t parts = ft_min(rows, clamp(rows * width / PART_ELEMENTS, 1, FT_MAX_PARTS));
     ft_pool_run(pool, parts, run_part, &(partition){rows, parts, task, context});
     return (int32_t)parts;
 }

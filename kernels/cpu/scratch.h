@@ -19,7 +19,7 @@ enum {
 };
 
 static inline int64_t padded_head_size(int64_t head_size) {
-    return round_up(head_size, (int64_t)2 * LINE_FLOATS);
+    return ft_round_up(head_size, (int64_t)2 * LINE_FLOATS);
 }
 
 static inline int64_t head_stride(int64_t head_size) {
@@ -38,7 +38,7 @@ static inline size_t attention_scratch_bytes(int32_t threads, int32_t head_size)
 
 /* Follows the tiles: [sequences of a wave, heads, 2 * reach + 1]. */
 static inline size_t bias_gradient_scratch_bytes(int64_t sequences, int64_t heads, int64_t reach) {
-    return (size_t)(smaller(sequences, SEQUENCE_WAVE) * heads * (2 * reach + 1)) * sizeof(double);
+    return (size_t)(ft_min(sequences, SEQUENCE_WAVE) * heads * (2 * reach + 1)) * sizeof(double);
 }
 
 /* A row of sums for each part. */

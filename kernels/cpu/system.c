@@ -151,7 +151,7 @@ static int64_t least_in_mount(const char *root, const cgroup_mount *mount, const
     int64_t least = measure(folder);
     for (char *slash = strrchr(below, '/'); slash != NULL; slash = strrchr(below, '/')) {
         *slash = '\0';
-        least = smaller(least, measure(folder));
+        least = ft_min(least, measure(folder));
     }
     return least;
 }
@@ -169,7 +169,7 @@ static int64_t least_in_groups(const char *root, const char *controller, group_m
     while (fgets(line, sizeof line, mounts) != NULL) {
         cgroup_mount mount;
         if (parse_mount(line, controller, &mount)) {
-            least = smaller(least, least_in_mount(root, &mount, group, measure));
+            least = ft_min(least, least_in_mount(root, &mount, group, measure));
         }
     }
     fclose(mounts);
@@ -179,7 +179,7 @@ static int64_t least_in_groups(const char *root, const char *controller, group_m
 /* ---- Threads ------------------------------------------------------------------------------- */
 
 static int64_t cores_of_quota(int64_t quota, int64_t period) {
-    return quota > 0 && period > 0 ? divide_up(quota, period) : UNLIMITED;
+    return quota > 0 && period > 0 ? ft_ceil_divide(quota, period) : UNLIMITED;
 }
 
 static int64_t cores_v1(const char *folder) {
@@ -212,16 +212,16 @@ static int64_t threads_asked_for(void) {
 }
 
 int32_t ft_usable_threads(const char *root) {
-    int64_t threads = smaller(cores_in_affinity_mask(), threads_asked_for());
-    threads = smaller(threads, least_in_groups(root, "cpu", cores_v1));
-    threads = smaller(threads, least_in_groups(root, "", cores_v2));
-    return (int32_t)larger(threads, 1);
+    int64_t threads = ft_min(cores_in_affinity_mask(), threads_asked_for());
+    threads = ft_min(threads, least_in_groups(root, "cpu", cores_v1));
+    threads = ft_min(threads, least_in_groups(root, "", cores_v2));
+    return (int32_t)ft_max(threads, 1);
 }
 
 /* ---- Memory -------------------------------------------------------------------------------- */
 
 static int64_t room_under(int64_t limit, int64_t usage, int64_t reclaimable) {
-    return limit == UNLIMITED ? UNLIMITED : larger(limit - larger(usage - reclaimable, 0), 0);
+    return limit == UNLIMITED ? UNLIMITED : ft_max(limit - ft_max(usage - reclaimable, 0), 0);
 }
 
 static int64_t memory_stat(const char *folder, const char *key, int64_t missing) {
@@ -230,8 +230,8 @@ static int64_t memory_stat(const char *folder, const char *key, int64_t missing)
 
 static int64_t room_v1(const char *folder) {
     /* The second limit covers groups above the mount, which a container cannot see. */
-    return room_under(smaller(read_number(folder, "memory.limit_in_bytes", "", UNLIMITED),
-                              memory_stat(folder, "hierarchical_memory_limit ", UNLIMITED)),
+    return room_under(ft_min(read_number(folder, "memory.limit_in_bytes", "", UNLIMITED),
+                             memory_stat(folder, "hierarchical_memory_limit ", UNLIMITED)),
                       read_number(folder, "memory.usage_in_bytes", "", 0),
                       memory_stat(folder, "total_active_file ", 0) +
                           memory_stat(folder, "total_inactive_file ", 0));
@@ -239,8 +239,8 @@ static int64_t room_v1(const char *folder) {
 
 static int64_t room_v2(const char *folder) {
     /* Above memory.high a process is not killed, but it all but stops. */
-    return room_under(smaller(read_number(folder, "memory.max", "", UNLIMITED),
-                              read_number(folder, "memory.high", "", UNLIMITED)),
+    return room_under(ft_min(read_number(folder, "memory.max", "", UNLIMITED),
+                             read_number(folder, "memory.high", "", UNLIMITED)),
                       read_number(folder, "memory.current", "", 0),
                       memory_stat(folder, "active_file ", 0) +
                           memory_stat(folder, "inactive_file ", 0));
@@ -261,12 +261,12 @@ int64_t ft_free_address_space(const char *root) {
 ft_device_memory ft_system_memory(const char *root) {
     const int64_t unused = (int64_t)sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
     int64_t room = read_number(root, "proc/meminfo", "MemAvailable:", unused);
-    room = smaller(room, least_in_groups(root, "memory", room_v1));
-    room = smaller(room, least_in_groups(root, "", room_v2));
-    room = smaller(room, ft_free_address_space(root));
+    room = ft_min(room, least_in_groups(root, "memory", room_v1));
+    room = ft_min(room, least_in_groups(root, "", room_v2));
+    room = ft_min(room, ft_free_address_space(root));
     const int64_t resident = own_status(root, "VmRSS:");
     return (ft_device_memory){.free_bytes = (size_t)room,
                               .used_bytes = (size_t)resident,
                               .peak_used_bytes =
-                                  (size_t)larger(resident, own_status(root, "VmHWM:"))};
+                                  (size_t)ft_max(resident, own_status(root, "VmHWM:"))};
 }

@@ -24,7 +24,7 @@ static size_t scratch_bytes(const ft_traits *traits, const ft_limits *limits) {
         attention_scratch_bytes(traits->threads, limits->head_size) +
         bias_gradient_scratch_bytes(limits->sequences, limits->heads, limits->reach);
     const size_t column_sums =
-        column_sums_scratch_bytes(FT_MAX_PARTS, larger(limits->norm_width, limits->tensor_columns));
+        column_sums_scratch_bytes(FT_MAX_PARTS, ft_max(limits->norm_width, limits->tensor_columns));
     return attention > column_sums ? attention : column_sums;
 }
 
@@ -38,7 +38,7 @@ ft_traits ft_cpu_traits(int32_t threads) {
         .logits_bytes = LOGITS_BYTES,
         .runtime_bytes =
             LIBRARY_BYTES + (size_t)threads * THREAD_BYTES +
-            (size_t)smaller(threads, FT_BLAS_MAX_CALLERS) * (CALLER_BYTES + FT_PANEL_THREAD_BYTES),
+            (size_t)ft_min(threads, FT_BLAS_MAX_CALLERS) * (CALLER_BYTES + FT_PANEL_THREAD_BYTES),
         .collective_bytes = COLLECTIVE_BYTES,
         .half_speed_rows = HALF_SPEED_ROWS,
         .round_rows = round_rows,

@@ -109,7 +109,7 @@ static void update_rows(void *context, ft_part part) {
 }
 
 void KERNEL(adafactor)(const ft_cpu *cpu, const ft_update *op, const ft_trained_tensor *tensor) {
-    const int64_t rows = larger(tensor->rows, 1);
+    const int64_t rows = ft_max(tensor->rows, 1);
     const int64_t width = tensor->columns;
     adafactor_job job = {.op = op,
                          .tensor = tensor,

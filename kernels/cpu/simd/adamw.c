@@ -29,6 +29,6 @@ static void update_elements(void *context, ft_part part) {
 }
 
 void KERNEL(adamw)(const ft_cpu *cpu, const ft_update *op, const ft_trained_tensor *tensor) {
-    ft_pool_run_parts(cpu->pool, larger(tensor->rows, 1) * tensor->columns, 1, update_elements,
+    ft_pool_run_parts(cpu->pool, ft_max(tensor->rows, 1) * tensor->columns, 1, update_elements,
                       &(adamw_job){op, tensor});
 }

@@ -103,7 +103,7 @@ static void attend_block(void *context, int64_t index, int32_t thread) {
 }
 
 void KERNEL(attention)(const ft_cpu *cpu, const ft_attention *op) {
-    forward_job job = {cpu, op, divide_up(op->queries.longest, QUERY_BLOCK)};
+    forward_job job = {cpu, op, ft_ceil_divide(op->queries.longest, QUERY_BLOCK)};
     ft_pool_run(cpu->pool, job.blocks * op->heads * op->queries.sequences, attend_block, &job);
     KERNEL(clear_filler)(&op->context, &op->queries);
 }

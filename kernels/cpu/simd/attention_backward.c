@@ -66,7 +66,7 @@ static void sum_diagonals(const attention_tiles *tiles, double *bias_sums) {
     for (int64_t key = 0; key < keys; key++) {
         KERNEL(add)
         (strip + strip_index(key, 0), tiles->score_gradients + key * QUERY_STRIDE,
-         round_up(queries, LANES));
+         ft_round_up(queries, LANES));
     }
     for (int64_t index = strip_index(keys - 1, 0); index < strip_index(0, queries); index++) {
         bias_sums[bias_row(tiles->op, strip_distance(tiles, index))] += strip[index];
@@ -159,7 +159,7 @@ void KERNEL(attention_backward)(const ft_cpu *cpu, const ft_attention_backward *
                         .bias_sums = (double *)((char *)cpu->scratch + tile_bytes)};
     for (; job.first_sequence < forward->queries.sequences; job.first_sequence += SEQUENCE_WAVE) {
         const int64_t sequences =
-            smaller(SEQUENCE_WAVE, forward->queries.sequences - job.first_sequence);
+            ft_min(SEQUENCE_WAVE, forward->queries.sequences - job.first_sequence);
         ft_pool_run(cpu->pool, sequences * forward->heads, differentiate_head, &job);
         if (op->bias_gradient != NULL) {
             add_bias_gradient(&job, sequences);

@@ -94,7 +94,7 @@ void KERNEL(sum_over_queries)(const attention_tiles *tiles, const float *tile, c
 static void pack_rows(const attention_tiles *tiles, const ft_matrix *matrix, span rows,
                       int64_t row_multiple, float *to) {
     const int64_t head_size = tiles->op->head_size;
-    const int64_t padded = round_up(head_size, TILE_COLUMNS);
+    const int64_t padded = ft_round_up(head_size, TILE_COLUMNS);
     const int64_t stride = tiles->stride, from_stride = matrix->stride;
     const float *head = head_row(tiles, matrix, rows, 0);
     for (int64_t row = 0; row < rows.count; row++) {
@@ -105,7 +105,7 @@ static void pack_rows(const attention_tiles *tiles, const ft_matrix *matrix, spa
                   i < head_size ? load_up_to(from + i, head_size - i) : splat(0));
         }
     }
-    const int64_t padding_rows = round_up(rows.count, row_multiple) - rows.count;
+    const int64_t padding_rows = ft_round_up(rows.count, row_multiple) - rows.count;
     memset(to + rows.count * stride, 0, (size_t)(padding_rows * stride) * sizeof(float));
 }
 
@@ -135,7 +135,7 @@ INLINE void transpose_square(const float *from, int64_t stride, float *to) {
 void KERNEL(pack_queries)(const attention_tiles *tiles, const ft_matrix *matrix, float *rows,
                           float *columns) {
     const int64_t head_size = tiles->op->head_size, stride = tiles->stride;
-    const int64_t padded = round_up(tiles->queries.count, TILE_COLUMNS);
+    const int64_t padded = ft_round_up(tiles->queries.count, TILE_COLUMNS);
     pack_rows(tiles, matrix, tiles->queries, TILE_COLUMNS, rows);
     for (int64_t query = 0; query < padded; query += 4) {
         for (int64_t i = 0; i < head_size; i += 4) {
@@ -182,7 +182,7 @@ void KERNEL(begin_head)(attention_tiles *tiles, const ft_cpu *cpu, int32_t threa
 
 void KERNEL(begin_queries)(attention_tiles *tiles, int64_t first) {
     tiles->queries.first = first;
-    tiles->queries.count = smaller(QUERY_BLOCK, tiles->query_length - first);
+    tiles->queries.count = ft_min(QUERY_BLOCK, tiles->query_length - first);
     tiles->keys.first = tiles->keys.count = 0;
     KERNEL(pack_queries)(tiles, &tiles->op->query, tiles->query_rows, tiles->query_columns);
 
@@ -196,7 +196,7 @@ void KERNEL(begin_queries)(attention_tiles *tiles, int64_t first) {
 
 static void fill_bias_strip(attention_tiles *tiles) {
     const ft_attention *op = tiles->op;
-    const int64_t end = strip_index(0, round_up(tiles->queries.count, LANES));
+    const int64_t end = strip_index(0, ft_round_up(tiles->queries.count, LANES));
     for (int64_t index = strip_index(tiles->keys.count - 1, 0); index < end; index++) {
         const int64_t distance = strip_distance(tiles, index);
         const float bias =
@@ -210,7 +210,7 @@ bool KERNEL(next_keys)(attention_tiles *tiles) {
     const int64_t visible =
         op->causal ? tiles->queries.first + tiles->queries.count : tiles->key_length;
     tiles->keys.first += tiles->keys.count;
-    tiles->keys.count = smaller(KEY_BLOCK, visible - tiles->keys.first);
+    tiles->keys.count = ft_min(KEY_BLOCK, visible - tiles->keys.first);
     if (tiles->keys.count == 0) {
         return false;
     }

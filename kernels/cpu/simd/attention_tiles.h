@@ -84,8 +84,7 @@ INLINE float *head_row(const attention_tiles *tiles, const ft_matrix *matrix, sp
 /* For a loop over those rows, which lie too far apart for the processor to foresee them. */
 INLINE void prefetch_ahead(const attention_tiles *tiles, const ft_matrix *matrix, span rows,
                            int64_t index) {
-    const float *row =
-        head_row(tiles, matrix, rows, smaller(index + PREFETCH_ROWS, rows.count - 1));
+    const float *row = head_row(tiles, matrix, rows, ft_min(index + PREFETCH_ROWS, rows.count - 1));
     for (int64_t i = 0; i < tiles->op->head_size; i += LINE_FLOATS) {
         __builtin_prefetch(row + i);
     }

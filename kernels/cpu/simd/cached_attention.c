@@ -28,7 +28,7 @@ static float score_of(const query_state *state, int64_t head, int64_t j, const f
         const int64_t left = op->head_size - d;
         sum = multiply_add(load_up_to(query + d, left), load_up_to(key + d, left), sum);
     }
-    const int64_t distance = larger(j + 1 - op->counts[state->row], -op->reach);
+    const int64_t distance = ft_max(j + 1 - op->counts[state->row], -op->reach);
     const float bias = op->bias != NULL ? op->bias[(distance + op->reach) * op->heads + head] : 0;
     return fold_lanes(sum) + bias;
 }
@@ -81,9 +81,9 @@ static void add_block(query_state *state, int64_t first, int64_t count) {
 static void attend(void *context, int64_t index, int32_t thread) {
     (void)thread;
     const ft_cached_attention *op = context;
-    const int64_t tasks_in_row = divide_up(op->heads, TASK_HEADS);
+    const int64_t tasks_in_row = ft_ceil_divide(op->heads, TASK_HEADS);
     query_state state = {op, index / tasks_in_row, .first_head = index % tasks_in_row * TASK_HEADS};
-    state.heads = smaller(TASK_HEADS, op->heads - state.first_head);
+    state.heads = ft_min(TASK_HEADS, op->heads - state.first_head);
     const int64_t column = state.first_head * op->head_size;
     const int64_t width = state.heads * op->head_size;
     float *result = row_of(&op->context, state.row) + column;
@@ -102,7 +102,7 @@ static void attend(void *context, int64_t index, int32_t thread) {
         state.largest[h] = -INFINITY;
     }
     for (int64_t first = 0; first < count; first += BLOCK) {
-        add_block(&state, first, smaller(BLOCK, count - first));
+        add_block(&state, first, ft_min(BLOCK, count - first));
     }
     for (int64_t h = 0; h < state.heads; h++) {
         const float scale = (float)(1 / state.total[h]);
@@ -113,5 +113,6 @@ static void attend(void *context, int64_t index, int32_t thread) {
 }
 
 void KERNEL(cached_attention)(const ft_cpu *cpu, const ft_cached_attention *op) {
-    ft_pool_run(cpu->pool, op->context.rows * divide_up(op->heads, TASK_HEADS), attend, (void *)op);
+    ft_pool_run(cpu->pool, op->context.rows * ft_ceil_divide(op->heads, TASK_HEADS), attend,
+                (void *)op);
 }

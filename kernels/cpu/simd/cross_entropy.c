@@ -28,7 +28,7 @@ typedef struct {
 static row_sums sum_row(const float *logits, int64_t count, float largest, float *exponentials) {
     row_sums sums = {0};
     for (int64_t begin = 0; begin < count; begin += SUM_RUN) {
-        const int64_t end = smaller(begin + SUM_RUN, count);
+        const int64_t end = ft_min(begin + SUM_RUN, count);
         floats shifted_sum = {0}, exponential_sum = {0};
         for (int64_t i = begin; i < end; i += LANES) {
             floats shifted = load_up_to(logits + i, end - i) - largest;

@@ -18,7 +18,7 @@ static double dot_of_run(const float *a, const float *b, int64_t count) {
 double KERNEL(dot)(const float *a, const float *b, int64_t count) {
     double sum = 0;
     for (int64_t i = 0; i < count; i += SUM_RUN) {
-        sum += dot_of_run(a + i, b + i, smaller(SUM_RUN, count - i));
+        sum += dot_of_run(a + i, b + i, ft_min(SUM_RUN, count - i));
     }
     return sum;
 }

@@ -61,15 +61,15 @@ INLINE void multiply_tile(const ft_matmul *op, int64_t first_row, int rows, stri
 
 static void multiply_strips(void *context, ft_part part) {
     const ft_matmul *op = context;
-    const int64_t pace = (int64_t)STRIP * LANES / divide_up(op->a.rows, TILE_ROWS);
+    const int64_t pace = (int64_t)STRIP * LANES / ft_ceil_divide(op->a.rows, TILE_ROWS);
     for (int64_t first = part.begin * STRIP; first < part.end * STRIP; first += STRIP) {
         const bool has_next = first + (int64_t)2 * STRIP <= op->b.rows;
         strip b = {.first = first,
-                   .count = smaller(STRIP, op->b.rows - first),
+                   .count = ft_min(STRIP, op->b.rows - first),
                    .ahead = row_of(&op->b, has_next ? first + STRIP : first),
                    .pace = has_next ? pace : 0};
         UNROLLED for (int j = 0; j < STRIP; j++) {
-            b.rows[j] = row_of(&op->b, first + smaller(j, b.count - 1));
+            b.rows[j] = row_of(&op->b, first + ft_min(j, b.count - 1));
         }
         int64_t row = 0;
         for (; row + TILE_ROWS <= op->a.rows; row += TILE_ROWS) {
@@ -84,6 +84,6 @@ static void multiply_strips(void *context, ft_part part) {
 }
 
 void KERNEL(thin_matmul)(const ft_cpu *cpu, const ft_matmul *op) {
-    ft_pool_run_parts(cpu->pool, divide_up(op->b.rows, STRIP), STRIP * op->b.columns,
+    ft_pool_run_parts(cpu->pool, ft_ceil_divide(op->b.rows, STRIP), STRIP * op->b.columns,
                       multiply_strips, (void *)op);
 }

@@ -16,7 +16,7 @@ static void choose_for_row(void *context, int64_t row, int32_t thread) {
     for (int64_t id = 0; id < op->logits.columns; id++) {
         const float logit = logits[id];
         if (__builtin_expect(id <= last || logit > best[last], 0)) {
-            int64_t rank = smaller(id, last);
+            int64_t rank = ft_min(id, last);
             for (; rank > 0 && logit > best[rank - 1]; rank--) {
                 best[rank] = best[rank - 1];
                 ids[rank] = ids[rank - 1];
