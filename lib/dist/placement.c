@@ -183,13 +183,17 @@ static uint64_t job_id(const launcher_variables *names, const ft_config *config)
     return id;
 }
 
-/* Settings that describe another job than the one that was started are never passed over. */
+/* Settings that describe another job than the one that was started are never passed over. A count
+ * that the launcher does not give is 0. */
 static ft_status check_settings(const ft_placement *placement, const ft_config *config,
-                                int local_ranks, ft_error *error) {
+                                int local_ranks, int nodes, ft_error *error) {
     const int per_node = config->nproc_per_node;
-    const int nodes = ft_config_given(config, "nnodes") ? config->nnodes : 0;
-    if ((per_node > 0 && local_ranks > 0 && per_node != local_ranks) ||
-        (per_node > 0 && nodes > 0 && (int64_t)per_node * nodes != placement->ranks)) {
+    if (ft_config_given(config, "nnodes")) {
+        nodes = config->nnodes;
+    }
+    if (per_node > 0 &&
+        (placement->ranks % per_node != 0 || (local_ranks > 0 && per_node != local_ranks) ||
+         (nodes > 0 && (int64_t)per_node * nodes != placement->ranks))) {
         return FT_FAIL(error, FT_BAD_INPUT,
                        "nproc_per_node is %d, but %s has started %d rank%s in all; remove "
                        "nproc_per_node and nnodes, or run the command without %s",
@@ -216,10 +220,14 @@ ft_status ft_placement_read(ft_placement *placement, const ft_config *config, ft
     FT_TRY(read_number(names->local_rank, 0, FT_MAX_RANKS, &placement->local_rank, error));
     int local_ranks = 0;
     FT_TRY(read_number(names->local_ranks, 1, placement->ranks, &local_ranks, error));
-    if (placement->launcher == FT_SRUN && strcmp(variable("SLURM_STEP_NUM_NODES"), "1") == 0) {
+    int nodes = 0;
+    if (placement->launcher == FT_SRUN) {
+        FT_TRY(read_number("SLURM_STEP_NUM_NODES", 1, INT32_MAX, &nodes, error));
+    }
+    if (nodes == 1 || placement->ranks == 1) {
         local_ranks = placement->ranks;
     }
-    FT_TRY(check_settings(placement, config, placement->ranks == 1 ? 1 : local_ranks, error));
+    FT_TRY(check_settings(placement, config, local_ranks, nodes, error));
     placement->job = job_id(names, config);
     return placement->ranks == 1
                ? FT_OK

@@ -84,7 +84,7 @@ static void the_innermost_launcher_counts(void) {
     expect_read_as(SRUN HYDRA, "", "rank 2 of 4 under Hydra, local rank 0");
     expect_read_as(SRUN "PMI_RANK=6 PMI_SIZE=8 PMI_FD=9", "",
                    "rank 6 of 8 under srun, local rank 2");
-    expect_read_as(SRUN "RANK=1", "", "rank 6 of 8 under srun");
+    expect_read_as(SRUN "RANK=1", "nproc_per_node=4", "rank 6 of 8 under srun");
 }
 
 static void the_first_host_of_a_node_list_is_found(void) {
@@ -131,6 +131,8 @@ static void a_contradictory_environment_is_refused(void) {
         {OPEN_MPI "OMPI_COMM_WORLD_LOCAL_SIZE=2", "", "give --master-addr"},
         {TORCHRUN, "nproc_per_node=8", "nproc_per_node is 8, but torchrun has started 4 ranks"},
         {"RANK=0 WORLD_SIZE=1", "nproc_per_node=8", "torchrun has started 1 rank in all"},
+        {BY_HAND, "nproc_per_node=8", "nproc_per_node is 8, but torchrun has started 4 ranks"},
+        {SRUN, "nproc_per_node=8", "nproc_per_node is 8, but srun has started 8 ranks in all"},
         {"PMI_PORT=a:1 PMI_ID=0", "", "-pmi-port"},
     };
     for (size_t i = 0; i < FT_COUNT(cases); i++) {
