@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/numbers.h"
 #include "base/text.h"
 #include "weights/formats/elements.h"
 #include "weights/formats/safetensors_header.h"
@@ -162,6 +163,7 @@ void ft_weights_close(ft_weights *weights) {
     }
     free(weights->band);
     free(weights->tensors.items);
+    free(weights->tensors.checksums);
     free(weights->shards);
     free(weights);
 }
@@ -222,15 +224,34 @@ ft_status ft_weights_require(const ft_weights *weights, const char *name, ft_sha
     return check_type(weights, found, error);
 }
 
+size_t ft_weights_reading_bytes(const ft_weights *weights) {
+    int64_t largest = 0;
+    for (size_t i = 0; weights != NULL && i < weights->tensors.count; i++) {
+        largest = ft_max(largest, ft_band_elements(&weights->tensors.items[i]));
+    }
+    return (size_t)largest * sizeof(float);
+}
+
+/* The check is a pass of its own, since a tensor may be transposed or only a part of what its
+ * checksum covers. Coming last, it finds the bytes in the page cache. */
+static ft_status read_and_verify(const ft_weights *weights, const ft_stored_tensor *tensor,
+                                 int64_t first, int64_t count, float *values, ft_error *error) {
+    const int descriptor = fileno(weights->shards[tensor->file].stream);
+    FT_TRY(ft_read_elements(descriptor, tensor, weights->band, first, count, values, error));
+    if (tensor->checksum == 0 || first + count < tensor->elements) {
+        return FT_OK;
+    }
+    return ft_checksum_verify(descriptor, &weights->tensors.checksums[tensor->checksum - 1],
+                              tensor->name, error);
+}
+
 ft_status ft_weights_read(const ft_weights *weights, const ft_stored_tensor *tensor, int64_t first,
                           int64_t count, float *values, ft_error *error) {
     FT_ASSERT(first >= 0 && count >= 0 && count <= tensor->elements - first);
     FT_TRY(check_type(weights, tensor, error));
-    const shard *file = &weights->shards[tensor->file];
-    const ft_status status =
-        ft_read_elements(fileno(file->stream), tensor, weights->band, first, count, values, error);
+    const ft_status status = read_and_verify(weights, tensor, first, count, values, error);
     if (status != FT_OK) {
-        ft_error_prefix(error, "%s", file->path.text);
+        ft_error_prefix(error, "%s", weights->shards[tensor->file].path.text);
     }
     return status;
 }

@@ -28,6 +28,7 @@ typedef struct {
     int64_t begin, end; /* bytes from the start of that file */
     bool strided;       /* its elements do not lie there in row-major order without gaps */
     int64_t strides[FT_MAX_TENSOR_RANK]; /* then, how many elements apart they are */
+    size_t checksum; /* 1 + the number of the one that covers it; 0 if none does */
 } ft_stored_tensor;
 
 typedef struct ft_weights ft_weights;
@@ -52,8 +53,12 @@ const ft_stored_tensor *ft_weights_find(const ft_weights *weights, const char *n
 ft_status ft_weights_require(const ft_weights *weights, const char *name, ft_shape shape,
                              const ft_stored_tensor **tensor, ft_error *error);
 
+/* The most host memory that reading takes, beyond the caller's values. Accepts NULL. */
+size_t ft_weights_reading_bytes(const ft_weights *weights);
+
 /* Elements [first, first + count) as fp32, in row-major order however they are stored. Several
- * threads may read at once. */
+ * threads may read at once. A read that reaches the tensor's end fails if the file has a checksum
+ * for the tensor, and that is wrong. */
 ft_status ft_weights_read(const ft_weights *weights, const ft_stored_tensor *tensor, int64_t first,
                           int64_t count, float *values, ft_error *error);
 

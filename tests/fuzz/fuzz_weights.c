@@ -26,6 +26,7 @@ void fuzz_set_up(void) {
     add_sample(0, "model.safetensors");
     add_sample(2, "zip.bin");
     add_sample(2, "zip64.bin");
+    add_sample(2, "no-crc.bin");
     add_sample(2, "legacy.bin");
     add_sample(2, "protocol-4.bin");
     fuzz_add_seed_text("\1{\"weight_map\": {\"tied\": \"shard-model.safetensors\"}}");
@@ -33,7 +34,8 @@ void fuzz_set_up(void) {
                        "{\"tied\": \"shard-zip.bin\", \"matrix\": \"shard-zip.bin\"}}");
 }
 
-/* What was accepted can be read, and an element is the same alone as among others. */
+/* What was accepted can be read, unless a checksum objects, and an element is the same alone as
+ * among others. */
 static void check_tensor(const ft_weights *weights, const ft_stored_tensor *tensor) {
     enum { MOST = 64 };
     FT_ASSERT(ft_weights_find(weights, tensor->name) == tensor);
@@ -44,7 +46,10 @@ static void check_tensor(const ft_weights *weights, const ft_stored_tensor *tens
     const int64_t count = ft_min(tensor->elements, MOST), first = tensor->elements - count;
     float values[MOST], alone = 0;
     ft_error error;
-    FT_ASSERT(ft_weights_read(weights, tensor, first, count, values, &error) == FT_OK);
+    if (ft_weights_read(weights, tensor, first, count, values, &error) != FT_OK) {
+        FT_ASSERT(strstr(error.message, "does not match its checksum") != NULL);
+        return;
+    }
     FT_ASSERT(ft_weights_read(weights, tensor, first + count - 1, 1, &alone, &error) == FT_OK);
     FT_ASSERT(memcmp((char *)&alone, (char *)&values[count - 1], sizeof alone) == 0);
 }

@@ -11,7 +11,8 @@
 
 #define BYTES(literal) (literal), sizeof(literal) - 1
 
-static const char *const samples[] = {"zip.bin", "zip64.bin", "legacy.bin", "protocol-4.bin"};
+static const char *const samples[] = {"zip.bin", "zip64.bin", "legacy.bin", "protocol-4.bin",
+                                      "no-crc.bin"};
 static ft_error error;
 
 static ft_path bin_path(void) {
@@ -124,6 +125,7 @@ static void damaged_and_foreign_files_are_refused(void) {
         {"zip.bin", BYTES("QK\0K\6"), "QK\1K\6", "matrix lies outside"},
         {"zip.bin", BYTES("QK\0K\6K\n\x86"), "QK\0K\6K\n\x85", "is not a valid tensor"},
         {"zip.bin", BYTES("FloatStorage"), "QInt8Storage", "calls for torch.QInt8Storage"},
+        {"zip.bin", BYTES("matrix"), "matriz", "its pickle does not match its checksum"},
         {"legacy.bin", BYTES("<\0\0\0\0\0\0\0"), ";\0\0\0\0\0\0\0", "wrong size"},
         {"legacy.bin", BYTES("\x80\2\x8a\n"), "<htm", "not a PyTorch weights file"},
         {"zip.bin", BYTES("PK\3\4\0\0\x08\x08"), "version ", "git lfs pull"},
@@ -131,6 +133,29 @@ static void damaged_and_foreign_files_are_refused(void) {
     for (size_t i = 0; i < FT_COUNT(cases); i++) {
         place_changed(cases[i].sample, cases[i].old, cases[i].length, cases[i].new);
         expect_refusal(cases[i].message);
+    }
+}
+
+static ft_status read_whole(const ft_weights *weights, const char *name) {
+    float values[60];
+    const ft_stored_tensor *tensor = ft_weights_find(weights, name);
+    return ft_weights_read(weights, tensor, 0, tensor->elements, values, &error);
+}
+
+static void a_changed_value_is_noticed_in_every_view_of_it(void) {
+    static const char *const zips[] = {"zip.bin", "zip64.bin"};
+    static const char *const views[] = {"matrix", "transposed", "block", "sparse", "permuted"};
+    const float stored = 0.25F, flipped = 0.5F;
+    for (size_t zip = 0; zip < FT_COUNT(zips); zip++) {
+        place_changed(zips[zip], (const char *)&stored, sizeof stored, (const char *)&flipped);
+        ft_weights *weights = open_folder(scratch_path("model"));
+        for (size_t i = 0; i < FT_COUNT(views); i++) {
+            EXPECT(read_whole(weights, views[i]) == FT_BAD_INPUT, "%s was accepted", views[i]);
+            EXPECT_CONTAINS(error.message, views[i]);
+            EXPECT_CONTAINS(error.message, "pytorch_model.bin: the file is damaged");
+        }
+        CU_ASSERT(read_whole(weights, "half") == FT_OK);
+        ft_weights_close(weights);
     }
 }
 
@@ -252,6 +277,20 @@ static void a_transposed_matrix_larger_than_the_band_is_read(void) {
     expect_view((ft_shape){2, {ROWS, COLUMNS}}, (int64_t[]){1, ROWS}, 0, 100000);
 }
 
+static size_t reading_bytes(int64_t rows, int64_t columns, const int64_t *strides) {
+    write_view((ft_shape){2, {rows, columns}}, strides, 0, rows * columns);
+    ft_weights *weights = open_folder(scratch_path("model"));
+    const size_t bytes = ft_weights_reading_bytes(weights);
+    ft_weights_close(weights);
+    return bytes;
+}
+
+static void only_transposed_matrices_take_memory_to_read(void) {
+    CU_ASSERT(reading_bytes(30, 20, (int64_t[]){20, 1}) == 0);
+    CU_ASSERT(reading_bytes(30, 20, (int64_t[]){1, 30}) == 600 * sizeof(float));
+    CU_ASSERT(reading_bytes(2050, 2048, (int64_t[]){1, 2050}) == 16 * FT_MIB);
+}
+
 static void data_beyond_4_gib_is_reached(void) {
     expect_view((ft_shape){2, {3, 2}}, (int64_t[]){1, 3}, (int64_t)5 << 28, 4);
 }
@@ -283,4 +322,6 @@ TEST_MAIN(TEST(every_form_gives_the_tensors_that_were_saved), TEST(truncation_is
           TEST(damaged_and_foreign_files_are_refused), TEST(only_tables_of_tensors_are_accepted),
           TEST(random_views_are_read_by_their_definition),
           TEST(a_transposed_matrix_larger_than_the_band_is_read),
-          TEST(data_beyond_4_gib_is_reached), TEST(shards_are_read_and_safetensors_come_first))
+          TEST(only_transposed_matrices_take_memory_to_read),
+          TEST(a_changed_value_is_noticed_in_every_view_of_it), TEST(data_beyond_4_gib_is_reached),
+          TEST(shards_are_read_and_safetensors_come_first))

@@ -135,6 +135,7 @@ static size_t staging_bytes(const ft_fitting *fitting) {
 static size_t later_host_bytes(const ft_fitting *fitting) {
     const int32_t generated = fitting->request.generation.examples;
     return HOST_HEADROOM_BYTES + ft_merging_bytes(&fitting->job->layout) +
+           ft_weights_reading_bytes(fitting->job->weights) +
            (generated > 0
                 ? ft_generation_host_bytes(fitting->job, generated) + ft_scoring_bytes(fitting->job)
                 : 0);

@@ -148,6 +148,14 @@ static ft_status read_by_columns(const reader *from, int64_t first_row, int64_t 
     return FT_OK;
 }
 
+int64_t ft_band_elements(const ft_stored_tensor *tensor) {
+    const bool is_transposed =
+        tensor->strided && tensor->shape.rank == 2 && tensor->strides[0] == 1;
+    return is_transposed && tensor->shape.sizes[1] <= FT_BAND_ELEMENTS
+               ? ft_min(tensor->elements, FT_BAND_ELEMENTS)
+               : 0;
+}
+
 static void empty_band(ft_band *band) {
     free(band->values);
     band->values = NULL;
@@ -190,12 +198,14 @@ static ft_status read_through_band(const reader *from, ft_band *band, int64_t fi
 
 ft_status ft_read_elements(int descriptor, const ft_stored_tensor *tensor, ft_band *band,
                            int64_t first, int64_t count, float *values, ft_error *error) {
+    enum { LONGEST_GLANCE = 256 };
     const reader from = {descriptor, tensor, error};
     if (!tensor->strided) {
         return read_run(&from, first, count, values);
     }
-    if (tensor->shape.rank != 2 || tensor->strides[0] != 1 ||
-        tensor->shape.sizes[1] > FT_BAND_ELEMENTS) {
+    /* A glance at a few elements is not worth the many rows of a band. */
+    const bool is_glance = first == 0 && count < ft_min(tensor->shape.sizes[1], LONGEST_GLANCE);
+    if (ft_band_elements(tensor) == 0 || is_glance) {
         return read_by_rows(&from, first, count, values);
     }
     pthread_mutex_lock(&band->lock);

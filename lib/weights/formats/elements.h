@@ -29,6 +29,9 @@ typedef struct {
 
 enum { FT_BAND_ELEMENTS = 4 << 20 };
 
+/* The most that the band holds of this tensor; 0 if that does not pass through it. */
+int64_t ft_band_elements(const ft_stored_tensor *tensor);
+
 /* Elements [first, first + count) of a tensor in f32, f16 or bf16. */
 ft_status ft_read_elements(int descriptor, const ft_stored_tensor *tensor, ft_band *band,
                            int64_t first, int64_t count, float *values, ft_error *error);

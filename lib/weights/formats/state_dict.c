@@ -154,6 +154,7 @@ static ft_status read_tensor(const ft_pickled *call, const ft_storages *storages
     }
     tensor->type = storage->type->type;
     tensor->type_name = storage->type->name;
+    tensor->checksum = storage->checksum;
     tensor->begin = storage->begin + offset * storage->type->bytes;
     tensor->end = tensor->begin + span * storage->type->bytes;
     return FT_OK;

@@ -15,7 +15,8 @@ typedef struct {
     const char *key; /* lives as long as the unpickler */
     const ft_element_type *type;
     int64_t elements, bytes;
-    int64_t begin; /* in the file; -1 until the caller has found it */
+    int64_t begin;   /* in the file; -1 until the caller has found it */
+    size_t checksum; /* as in ft_stored_tensor */
 } ft_storage;
 
 typedef struct {

@@ -13,6 +13,7 @@ typedef struct {
     ft_zip zip;
     const ft_pickled *table;
     ft_storages storages;
+    ft_checksum pickle_checksum; /* of nothing, unless the file has one */
 } torch_file;
 
 static ft_status read_table(torch_file *file, ft_error *error) {
@@ -57,7 +58,34 @@ static ft_status check_byte_order(int descriptor, const ft_zip_entry *entry, ft_
                          "save it again with save_pretrained");
 }
 
-static ft_status read_zip(torch_file *file, int64_t size, ft_error *error) {
+/* Told not to compute checksums, torch.save writes 0 for them. */
+static ft_checksum checksum_of(const ft_zip_entry *entry) {
+    return (ft_checksum){entry->begin, entry->crc != 0 ? entry->size : 0, entry->crc, false};
+}
+
+static ft_status locate_storages(torch_file *file, const ft_zip_entry *pickle,
+                                 ft_tensor_list *tensors, ft_error *error) {
+    ft_checksum *checksums = reallocarray(
+        tensors->checksums, tensors->checksum_count + file->storages.count + 1, sizeof *checksums);
+    if (checksums == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    tensors->checksums = checksums;
+    for (size_t i = 0; i < file->storages.count; i++) {
+        ft_storage *storage = &file->storages.items[i];
+        const ft_zip_entry *entry = find_beside(&file->zip, pickle, "data/", storage->key);
+        if (entry == NULL || entry->size != storage->bytes) {
+            return bad_data(storage->key, error);
+        }
+        storage->begin = entry->begin;
+        checksums[tensors->checksum_count++] = checksum_of(entry);
+        storage->checksum = tensors->checksum_count;
+    }
+    return FT_OK;
+}
+
+static ft_status read_zip(torch_file *file, int64_t size, ft_tensor_list *tensors,
+                          ft_error *error) {
     FILE *stream = file->unpickler.stream;
     FT_TRY(ft_zip_read(fileno(stream), size, &file->zip, error));
     const ft_zip_entry *pickle = find_pickle(&file->zip);
@@ -74,16 +102,9 @@ static ft_status read_zip(torch_file *file, int64_t size, ft_error *error) {
         return FT_FAIL(error, FT_FAILED, "cannot read it: %s", strerror(errno));
     }
     file->unpickler.end = pickle->begin + pickle->size;
+    file->pickle_checksum = checksum_of(pickle);
     FT_TRY(read_table(file, error));
-    for (size_t i = 0; i < file->storages.count; i++) {
-        ft_storage *storage = &file->storages.items[i];
-        const ft_zip_entry *entry = find_beside(&file->zip, pickle, "data/", storage->key);
-        if (entry == NULL || entry->size != storage->bytes) {
-            return bad_data(storage->key, error);
-        }
-        storage->begin = entry->begin;
-    }
-    return FT_OK;
+    return locate_storages(file, pickle, tensors, error);
 }
 
 /* ---- Legacy -------------------------------------------------------------------------------- */
@@ -122,13 +143,15 @@ static ft_status read_file(torch_file *file, int64_t size, ft_tensor_list *tenso
     char start[32]; /* from protocol 4 on, a frame comes before the number */
     FT_TRY(ft_read_at(fileno(file->unpickler.stream), 0, sizeof start, start, error));
     if (memcmp(start, "PK\3\4", 4) == 0) {
-        FT_TRY(read_zip(file, size, error));
+        FT_TRY(read_zip(file, size, tensors, error));
     } else if (memmem(start, sizeof start, legacy_magic, strlen(legacy_magic)) != NULL) {
         FT_TRY(read_legacy(file, size, error));
     } else {
         return FT_FAIL(error, FT_BAD_INPUT, "this is not a PyTorch weights file" FT_COPY_AGAIN);
     }
-    return ft_read_state_dict(file->table, &file->storages, tensors, error);
+    FT_TRY(ft_read_state_dict(file->table, &file->storages, tensors, error));
+    return ft_checksum_verify(fileno(file->unpickler.stream), &file->pickle_checksum, "its pickle",
+                              error);
 }
 
 ft_status ft_torch_read_header(FILE *stream, int64_t size, ft_tensor_list *tensors,

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <zlib.h>
+
+#include "base/numbers.h"
 
 ft_status ft_tensor_list_add(ft_tensor_list *tensors, const char *name, ft_stored_tensor **tensor,
                              ft_error *error) {
@@ -39,5 +42,26 @@ ft_status ft_read_at(int descriptor, int64_t offset, size_t size, void *bytes, f
         }
         done += got > 0 ? (size_t)got : 0;
     }
+    return FT_OK;
+}
+
+ft_status ft_checksum_verify(int descriptor, ft_checksum *checksum, const char *name,
+                             ft_error *error) {
+    if (checksum->is_verified) {
+        return FT_OK;
+    }
+    unsigned char chunk[64 << 10];
+    uLong crc = 0;
+    for (int64_t done = 0, part = 0; done < checksum->size; done += part) {
+        part = ft_min(sizeof chunk, checksum->size - done);
+        FT_TRY(ft_read_at(descriptor, checksum->begin + done, (size_t)part, chunk, error));
+        crc = crc32(crc, chunk, (uInt)part);
+    }
+    if (crc != checksum->crc) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "the file is damaged: %.200s does not match its checksum" FT_COPY_AGAIN,
+                       name);
+    }
+    checksum->is_verified = true;
     return FT_OK;
 }

@@ -3,6 +3,8 @@
 #ifndef FT_WEIGHTS_FORMATS_WEIGHTS_FILE_H
 #define FT_WEIGHTS_FORMATS_WEIGHTS_FILE_H
 
+#include <stdatomic.h>
+
 #include "weights/weights.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are copied as they are stored");
@@ -12,9 +14,22 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are copied as
 /* T5-11B has about 500 tensors, which either format describes in under 200 KiB. */
 enum { FT_MAX_HEADER_BYTES = 16 << 20, FT_MAX_TENSORS = 1 << 17, FT_MAX_NAME_BYTES = 1024 };
 
+/* The CRC-32 of a stretch of a file, in which several tensors may lie. */
+typedef struct {
+    int64_t begin, size;
+    uint32_t crc;
+    atomic_bool is_verified;
+} ft_checksum;
+
+/* Reads the stretch, unless it has passed before. `name` is for the message. */
+ft_status ft_checksum_verify(int descriptor, ft_checksum *checksum, const char *name,
+                             ft_error *error);
+
 typedef struct {
     ft_stored_tensor *items;
     size_t count, capacity;
+    ft_checksum *checksums;
+    size_t checksum_count;
 } ft_tensor_list;
 
 /* Appends a tensor that has only its name, a copy which the list's owner frees. */

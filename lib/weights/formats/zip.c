@@ -14,6 +14,7 @@ enum {
     ENTRY_BYTES = 46,
     ENTRY_FLAGS = 8,
     ENTRY_METHOD = 10,
+    ENTRY_CRC = 16,
     ENTRY_PACKED_SIZE = 20,
     ENTRY_SIZE = 24,
     ENTRY_NAME_SIZE = 28,
@@ -137,6 +138,7 @@ static ft_status read_entry(int descriptor, const char *record, uint64_t limit, 
     }
     entry->begin = (int64_t)begin;
     entry->size = (int64_t)fields[PACKED_SIZE];
+    entry->crc = (uint32_t)number_at(record + ENTRY_CRC, 4);
     return FT_OK;
 }
 

@@ -12,6 +12,7 @@
 typedef struct {
     char *name;
     int64_t begin, size; /* within the file */
+    uint32_t crc;
 } ft_zip_entry;
 
 typedef struct {

@@ -56,6 +56,9 @@ def make_files(folder: Path) -> None:
     torch.save(table, folder / "zip.bin")
     torch.save(table, folder / "legacy.bin", _use_new_zipfile_serialization=False)
     torch.save(dict(table) | {"epoch": 1.5}, folder / "protocol-4.bin", pickle_protocol=4)
+    torch.serialization.set_crc32_options(False)
+    torch.save(table, folder / "no-crc.bin")
+    torch.serialization.set_crc32_options(True)
     rewrite_as_zip64(folder / "zip.bin", folder / "zip64.bin")
     plain = {name: tensor.detach().contiguous().clone() for name, tensor in table.items()}
     save_file(plain, folder / "model.safetensors")
