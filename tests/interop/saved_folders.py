@@ -72,9 +72,12 @@ def save_pickled(folder: Path, model: Any, tokenizer: Any) -> None:
 
 
 def write_mt5_tokenizer(folder: Path) -> None:
-    """mT5 has only a spiece.model, in which the sentinels are ordinary pieces."""
+    """mT5 has only a spiece.model, with byte fallback, and the sentinels as ordinary pieces."""
     pieces = sentencepiece_model_pb2.ModelProto()
     pieces.ParseFromString(Path(hf_hub_download(T5_SMALL, "spiece.model")).read_bytes())
+    pieces.trainer_spec.byte_fallback = True
+    for value, piece in enumerate(pieces.pieces[-256:]):
+        piece.piece, piece.score, piece.type = f"<0x{value:02X}>", 0, piece.BYTE
     for number in reversed(range(100)):
         pieces.pieces.add(piece=f"▁<extra_id_{number}>", score=0)
     (folder / "spiece.model").write_bytes(pieces.SerializeToString())

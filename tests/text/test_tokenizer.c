@@ -174,6 +174,25 @@ static void random_text_gets_the_ids_of_sentencepiece(void) {
     free(model);
 }
 
+/* mT5's model has byte fallback. Fields that are appended to a protocol buffer join their list. */
+static void byte_and_user_defined_pieces_are_ordinary_ones(void) {
+    static const char more[] = "\n\x0a\n\6<0x7B>\x18\6"
+                               "\n\x07\n\3[x]\x18\4";
+    size_t size = 0;
+    char *model = read_trained_model(&size);
+    FILE *file = fopen(scratch_file("multilingual/spiece.model", "").text, "wb");
+    REQUIRE(file != NULL && fwrite(model, 1, size, file) == size && fputs(more, file) >= 0 &&
+            fclose(file) == 0);
+    free(model);
+    ft_tokenizer *plain = open_tokenizer(trained_tokenizer().text, NULL);
+    ft_tokenizer *tokenizer = open_tokenizer(scratch_path("multilingual").text, NULL);
+    CU_ASSERT(ft_tokenizer_size(tokenizer) == ft_tokenizer_size(plain) + 2);
+    expect_ids(tokenizer, "name {", encoded(plain, "name {").text);
+    expect_round_trip(tokenizer, "name[x]age <0x7B>");
+    ft_tokenizer_close(tokenizer);
+    ft_tokenizer_close(plain);
+}
+
 static void expect_same_after_saving(const char *folder, const char *const *added) {
     static const char text[] = "a <= b<a\n½ ﬁnd\t<b <sep><extra_id_1> </s> select";
     const ft_path saved = scratch_path("saved");
@@ -293,6 +312,7 @@ TEST_MAIN(TEST(words_are_segmented_and_special_tokens_cut_out), TEST(a_limit_kee
           TEST(decoding_skips_spare_ids_and_special_tokens), TEST(added_tokens_round_trip),
           TEST(tokens_with_spaces_match_longest_first), TEST(bytes_are_offset_by_three),
           TEST(invalid_utf8_is_refused), TEST(random_text_gets_the_ids_of_sentencepiece),
+          TEST(byte_and_user_defined_pieces_are_ordinary_ones),
           TEST(saved_tokenizers_read_back_the_same),
           TEST(a_token_that_only_looks_like_a_sentinel_adds_none),
           TEST(added_tokens_of_a_folder_keep_their_ids_and_rules),

@@ -1,13 +1,13 @@
 #include "text/tokenizer/spiece_model.h"
 
-#include "base/varint.h"
-
 #include <string.h>
+
+#include "base/varint.h"
 
 /* Field numbers and values of sentencepiece_model.proto. */
 enum { MODEL_PIECE = 1, MODEL_TRAINER = 2, MODEL_NORMALIZER = 3 };
 enum { PIECE_TEXT = 1, PIECE_SCORE = 2, PIECE_TYPE = 3 };
-enum { TYPE_NORMAL = 1, TYPE_UNKNOWN = 2, TYPE_CONTROL = 3, TYPE_USER_DEFINED = 4, TYPE_BYTE = 6 };
+enum { TYPE_NORMAL = 1, TYPE_UNKNOWN = 2, TYPE_CONTROL = 3 };
 enum { TRAINER_ALGORITHM = 3, ALGORITHM_UNIGRAM = 1 };
 enum {
     NORMALIZER_CHARSMAP = 2,
@@ -75,20 +75,13 @@ static ft_status find_field(span message, uint64_t tag, field *found, ft_error *
     return FT_OK;
 }
 
-static ft_status not_unigram(ft_error *error) {
-    return FT_FAIL(error, FT_BAD_INPUT,
-                   "only unigram models without byte fallback are supported; use the tokenizer of "
-                   "T5, mT5 or ByT5");
-}
-
+/* As in transformers, all other types are ordinary pieces. That includes the "<0x41>" of mT5's
+ * byte fallback, which no unknown character is then spelled with. */
 static ft_status read_piece(span piece, ft_vocabulary *vocabulary, ft_error *error) {
     field text = {0}, stored_score = {0}, type = {.varint = TYPE_NORMAL};
     FT_TRY(find_field(piece, TAG(PIECE_TEXT, WIRE_BYTES), &text, error));
     FT_TRY(find_field(piece, TAG(PIECE_SCORE, WIRE_32_BITS), &stored_score, error));
     FT_TRY(find_field(piece, TAG(PIECE_TYPE, WIRE_VARINT), &type, error));
-    if (type.varint == TYPE_BYTE) {
-        return not_unigram(error);
-    }
     float score = 0;
     if (stored_score.payload.size == sizeof score) {
         memcpy(&score, stored_score.payload.bytes, sizeof score);
@@ -97,7 +90,7 @@ static ft_status read_piece(span piece, ft_vocabulary *vocabulary, ft_error *err
         ft_vocabulary_add_piece(vocabulary, text.payload.bytes, text.payload.size, score, error));
     ft_token *token = &vocabulary->tokens[vocabulary->count - 1];
     token->rule.special = type.varint == TYPE_CONTROL || type.varint == TYPE_UNKNOWN;
-    token->cut_out = token->rule.special || type.varint == TYPE_USER_DEFINED;
+    token->cut_out = token->rule.special;
     return FT_OK;
 }
 
@@ -126,7 +119,8 @@ ft_status ft_spiece_model_read(const ft_buffer *file, ft_vocabulary *vocabulary,
         return FT_FAIL(error, FT_BAD_INPUT, "the file is truncated; download or copy it again");
     }
     if (algorithm.varint != ALGORITHM_UNIGRAM) {
-        return not_unigram(error);
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "it is not a unigram model; use the tokenizer of T5, mT5 or ByT5");
     }
     return ft_buffer_append(&vocabulary->charsmap, charsmap.payload.bytes, charsmap.payload.size,
                             error);
