@@ -74,8 +74,8 @@ static ft_status syntax_error(const char *text, size_t size, size_t offset, cons
                    syntax_remedy(text, size, offset, result));
 }
 
-ft_status ft_json_parse(const char *text, size_t size, const char *name, long first_line,
-                        json_object **value, ft_error *error) {
+static ft_status parse_strictly(const char *text, size_t size, const char *name, long first_line,
+                                json_object **value, ft_error *error) {
     *value = NULL;
     if (size > MAX_FILE_BYTES) {
         return FT_FAIL(error, FT_BAD_INPUT, "%s holds a JSON value over the limit of %s", name,
@@ -101,6 +101,64 @@ ft_status ft_json_parse(const char *text, size_t size, const char *name, long fi
     return syntax_error(
         text, size, end < size ? end : size, name, first_line,
         result == json_tokener_success ? json_tokener_error_parse_unexpected : result, error);
+}
+
+enum { ESCAPE_BYTES = 6, PAIR_BYTES = 2 * ESCAPE_BYTES };
+
+/* Of the four hexadecimal digits in a \u escape. */
+static unsigned escaped_unit(const char *escape) {
+    const char digits[] = {escape[2], escape[3], escape[4], escape[5], '\0'};
+    return (unsigned)strtoul(digits, NULL, 16);
+}
+
+/* In valid JSON, the next surrogate pair that json-c 0.16 would turn into U+FFFD, and its
+ * character; or `end`. It takes any whose low 16 bits are a surrogate's, as U+2D800's are, for one
+ * itself. */
+static const char *find_misread_pair(const char *at, const char *end, unsigned *character) {
+    for (; (at = memchr(at, '\\', (size_t)(end - at))) != NULL; at += 2) {
+        if (end - at >= PAIR_BYTES && at[1] == 'u' && memcmp(at + ESCAPE_BYTES, "\\u", 2) == 0) {
+            const unsigned high = escaped_unit(at) - 0xd800;
+            const unsigned low = escaped_unit(at + ESCAPE_BYTES) - 0xdc00;
+            *character = 0x10000 + (high << 10) + low;
+            if (high < 0x400 && low < 0x400 && (*character & 0xf800) == 0xd800) {
+                return at;
+            }
+        }
+    }
+    return end;
+}
+
+/* Copies the text with those pairs as UTF-8, and returns the copy's size. */
+static size_t spell_out_pairs(const char *text, const char *end, char *copy) {
+    for (char *out = copy;;) {
+        unsigned code = 0;
+        const char *pair = find_misread_pair(text, end, &code);
+        out = mempcpy(out, text, (size_t)(pair - text));
+        if (pair == end) {
+            return (size_t)(out - copy);
+        }
+        const unsigned char bytes[] = {0xf0 | code >> 18, 0x80 | (code >> 12 & 0x3f),
+                                       0x80 | (code >> 6 & 0x3f), 0x80 | (code & 0x3f)};
+        out = mempcpy(out, bytes, sizeof bytes);
+        text = pair + PAIR_BYTES;
+    }
+}
+
+ft_status ft_json_parse(const char *text, size_t size, const char *name, long first_line,
+                        json_object **value, ft_error *error) {
+    FT_TRY(parse_strictly(text, size, name, first_line, value, error));
+    if (find_misread_pair(text, text + size, &(unsigned){0}) == text + size) {
+        return FT_OK;
+    }
+    json_object_put(*value);
+    *value = NULL;
+    char *copy = malloc(size);
+    const ft_status status = copy != NULL
+                                 ? parse_strictly(copy, spell_out_pairs(text, text + size, copy),
+                                                  name, first_line, value, error)
+                                 : FT_OUT_OF_MEMORY(error);
+    free(copy);
+    return status;
 }
 
 ft_status ft_json_parse_object(const char *text, size_t size, const char *name,

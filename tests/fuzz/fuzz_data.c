@@ -18,7 +18,8 @@ static const ft_dataset_options choices[] = {
 #define SEED(literal) fuzz_add_seed(literal, sizeof(literal) - 1)
 
 void fuzz_set_up(void) {
-    SEED("\x00{\"source\": \"\\u00e9\", \"target\": \"b\"}\r\n\n{\"target\": \"\", \"source\": "
+    SEED("\x00{\"source\": \"\\u00e9\\ud876\\udc00\", \"target\": \"b\"}\r\n\n{\"target\": \"\", "
+         "\"source\": "
          "\"c\"}");
     SEED("\x00\xef\xbb\xbf[{\"input\": \"}\\\"\", \"id\": {\"a\": [1]}, \"Output\": \"b\"}\n]");
     SEED("\x04{\"translation\": {\"en\": \"a\", \"ro\": \"b\"}}\n");

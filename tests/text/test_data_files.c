@@ -131,6 +131,20 @@ static void json_in_each_layout(void) {
     READS("t.json", ROW, "1:}\">b;", "source_lang has no effect", .source_lang = "en");
 }
 
+/* As Python's json.dumps writes them. */
+static void escaped_characters_beyond_16_bits_are_kept(void) {
+    READS("t.json",
+          "{\"source\": \"\\ud876\\udc00\\ud83d\\ude00\\\\ud876\\\\udc00\", \"target\": "
+          "\"a\\uD837\\uDFFF\"}",
+          "1:\U0002d800\U0001f600\\ud876\\udc00>a\U0001dfff;", NULL);
+}
+
+static void a_source_that_may_be_a_provenance_is_pointed_out(void) {
+    READS("t.csv", "input,target,source\na,b,wiki", "2:wiki>b;",
+          "not \"input\"; to choose, set source_column");
+    READS("t.csv", "input,target,source\na,b,wiki", "2:wiki>b;", NULL, .source_column = "source");
+}
+
 static void a_context_is_joined_or_missed_aloud(void) {
 #define ASKED(answers)                                                                             \
     "{\"question\": \" Q\", \"context\": \"C\", \"answers\": {\"text\": " answers "}}\n"
@@ -188,5 +202,7 @@ static void each_limit_is_stated_in_its_refusal(void) {
 TEST_MAIN(TEST(tables_as_spreadsheets_save_them), TEST(a_cell_is_always_text),
           TEST(what_would_shift_a_table_is_refused),
           TEST(quotes_in_tsv_are_never_dropped_unnoticed), TEST(a_table_may_have_no_header),
-          TEST(json_in_each_layout), TEST(a_context_is_joined_or_missed_aloud),
-          TEST(pairs_keep_their_lines_together), TEST(each_limit_is_stated_in_its_refusal))
+          TEST(json_in_each_layout), TEST(escaped_characters_beyond_16_bits_are_kept),
+          TEST(a_source_that_may_be_a_provenance_is_pointed_out),
+          TEST(a_context_is_joined_or_missed_aloud), TEST(pairs_keep_their_lines_together),
+          TEST(each_limit_is_stated_in_its_refusal))

@@ -168,6 +168,17 @@ static void warn_of_unused_context(const ft_header *header, const ft_dataset_opt
     }
 }
 
+/* Many datasets say in "source" where a row comes from. */
+static void warn_of_other_source(const ft_header *header, const ft_dataset_options *options,
+                                 const size_t columns[FT_ROLE_COUNT], const ft_log *log) {
+    size_t others[2];
+    find_usual(header, FT_SOURCE_CELL, columns, others);
+    if (others[0] != FT_NO_COLUMN) {
+        FT_WARN(log, "%s: the model reads \"%s\", and not \"%s\"; to choose, set source_column",
+                options->path, header->names[columns[FT_SOURCE_CELL]], header->names[others[0]]);
+    }
+}
+
 ft_status ft_choose_columns(const ft_header *header, const ft_dataset_options *options,
                             const ft_log *log, size_t columns[FT_ROLE_COUNT], ft_error *error) {
     for (ft_column_role role = 0; role < FT_ROLE_COUNT; role++) {
@@ -179,6 +190,7 @@ ft_status ft_choose_columns(const ft_header *header, const ft_dataset_options *o
         find(header, "source") != FT_NO_COLUMN && find(header, "target") != FT_NO_COLUMN) {
         *source = find(header, "source");
         *target = find(header, "target");
+        warn_of_other_source(header, options, columns, log);
     }
     const bool guesses = *source == FT_NO_COLUMN || *target == FT_NO_COLUMN;
     for (ft_column_role role = 0; role < FT_ROLE_COUNT; role++) {
