@@ -31,14 +31,15 @@ struct ft_cell_matcher {
     size_t *scratch, scratch_capacity;
 };
 
-/* Makes `cell` the current value, and finds the questions that may mention it. */
-static ft_status look_up(ft_cell_matcher *self, sqlite3_value *cell, ft_error *error) {
+/* Makes `cell` the current value, and finds up to `enough` questions that may mention it. */
+static ft_status look_up(ft_cell_matcher *self, sqlite3_value *cell, size_t enough,
+                         ft_error *error) {
     const char *bytes = sqlite3_value_type(cell) == SQLITE_BLOB
                             ? sqlite3_value_blob(cell)
                             : (const void *)sqlite3_value_text(cell);
     const size_t size = bytes != NULL ? (size_t)sqlite3_value_bytes(cell) : 0;
     FT_TRY(ft_cased_text_set(&self->value, bytes, size, self->unicode, error));
-    ft_mention_index_look_up(&self->index, &self->value);
+    ft_mention_index_look_up(&self->index, &self->value, enough);
     return FT_OK;
 }
 
@@ -50,7 +51,7 @@ static void may_be_mentioned(sqlite3_context *call, int count, sqlite3_value **a
     ft_error error;
     if (type != SQLITE_TEXT && type != SQLITE_BLOB) {
         sqlite3_result_int(call, false);
-    } else if (look_up(self, arguments[0], &error) == FT_OK) {
+    } else if (look_up(self, arguments[0], 1, &error) == FT_OK) {
         sqlite3_result_int(call, self->index.found_count > 0);
     } else {
         sqlite3_result_error_nomem(call);
@@ -146,7 +147,7 @@ static ft_status note_mention(ft_cell_matcher *self, size_t question, ft_mention
 }
 
 static ft_status try_cell(ft_cell_matcher *self, sqlite3_value *cell, ft_error *error) {
-    FT_TRY(look_up(self, cell, error));
+    FT_TRY(look_up(self, cell, self->count, error));
     size_t *scratch = ft_grow(self->scratch, &self->scratch_capacity, self->value.given.length + 1,
                               sizeof *scratch);
     if (scratch == NULL) {

@@ -100,7 +100,7 @@ void ft_mention_index_free(ft_mention_index *index) {
     *index = (ft_mention_index){0};
 }
 
-static void collect(ft_mention_index *index, uint64_t key) {
+static void collect(ft_mention_index *index, uint64_t key, size_t enough) {
     size_t first = 0;
     for (size_t end = index->entry_count; first < end;) {
         const size_t middle = first + (end - first) / 2;
@@ -110,7 +110,9 @@ static void collect(ft_mention_index *index, uint64_t key) {
             end = middle;
         }
     }
-    for (size_t i = first; i < index->entry_count && index->entries[i].key == key; i++) {
+    for (size_t i = first;
+         i < index->entry_count && index->entries[i].key == key && index->found_count < enough;
+         i++) {
         const size_t question = index->entries[i].question;
         if (!index->is_found[question]) {
             index->is_found[question] = true;
@@ -119,17 +121,17 @@ static void collect(ft_mention_index *index, uint64_t key) {
     }
 }
 
-void ft_mention_index_look_up(ft_mention_index *index, const ft_cased_text *value) {
+void ft_mention_index_look_up(ft_mention_index *index, const ft_cased_text *value, size_t enough) {
     while (index->found_count > 0) {
         index->is_found[index->found[--index->found_count]] = false;
     }
     const ft_letters whole = ft_letters_trim(value->lower);
-    collect(index, KEY_OF_EVERY_VALUE);
+    collect(index, KEY_OF_EVERY_VALUE, enough);
     if (is_oddly_spaced(whole)) {
-        collect(index, KEY_OF_ODDLY_SPACED_VALUES);
+        collect(index, KEY_OF_ODDLY_SPACED_VALUES, enough);
     }
     if (is_indented(value->lower)) {
-        collect(index, KEY_OF_INDENTED_VALUES);
+        collect(index, KEY_OF_INDENTED_VALUES, enough);
     }
     const size_t shared =
         ft_max_size(1, ft_excess(ft_shortest_span(whole.length), FT_SPAN_OVERHANG));
@@ -137,7 +139,7 @@ void ft_mention_index_look_up(ft_mention_index *index, const ft_cased_text *valu
     for (size_t start = first; start + shared <= whole.length; start++) {
         if (whole.at[start] == whole.at[first]) {
             const size_t length = ft_min_size(shared, LONGEST_STRETCH);
-            collect(index, stretch_key(ft_letters_part(whole, start, length)));
+            collect(index, stretch_key(ft_letters_part(whole, start, length)), enough);
         }
     }
 }

@@ -22,6 +22,7 @@ ft_status ft_mention_index_build(ft_mention_index *index, const ft_cased_text *q
                                  size_t count, ft_error *error);
 void ft_mention_index_free(ft_mention_index *index);
 
-void ft_mention_index_look_up(ft_mention_index *index, const ft_cased_text *value);
+/* Stops when it has found `enough`: a short value has most questions for candidates. */
+void ft_mention_index_look_up(ft_mention_index *index, const ft_cased_text *value, size_t enough);
 
 #endif

@@ -92,7 +92,10 @@ static void the_index_misses_nothing(void) {
     for (size_t i = 0; i < VALUES; i++) {
         draw_text(ft_random(2, i), 6, text);
         set_text(&value, text, unicode);
-        ft_mention_index_look_up(&index, &value);
+        ft_mention_index_look_up(&index, &value, 1);
+        const size_t first_alone = index.found_count;
+        ft_mention_index_look_up(&index, &value, QUESTIONS);
+        missed += first_alone != (index.found_count > 0);
         candidates += index.found_count;
         for (size_t asked = 0; asked < QUESTIONS; asked++) {
             const bool is_mentioned =
