@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "base/text_file.h"
@@ -65,14 +66,31 @@ static ft_status build_in_memory(const char *path, sqlite3 **database, ft_error 
     return status;
 }
 
+enum { LOCK_MILLISECONDS = 10000 }; /* for another program's write to end */
+enum { READ_VERSION_OFFSET = 19, WRITE_AHEAD = 2, HEADER_BYTES = READ_VERSION_OFFSET + 1 };
+
+static bool read_header(const char *path, char header[HEADER_BYTES]) {
+    static const char magic[] = "SQLite format 3";
+    FILE *file = ft_is_file(path) ? fopen(path, "rbe") : NULL;
+    if (file == NULL) {
+        return false;
+    }
+    const bool is_whole = fread(header, HEADER_BYTES, 1, file) == 1;
+    fclose(file);
+    return is_whole && memcmp(header, magic, sizeof magic) == 0;
+}
+
+bool ft_is_sqlite_file(const char *path) {
+    char header[HEADER_BYTES];
+    return read_header(path, header);
+}
+
 /* Whether the file is in write-ahead mode with nothing waiting in a log. */
-static bool has_idle_log(const char *path, FILE *file) {
-    enum { READ_VERSION_OFFSET = 19, WRITE_AHEAD = 2 };
-    unsigned char header[READ_VERSION_OFFSET + 1];
+static bool has_idle_log(const char *path) {
+    char header[HEADER_BYTES];
     ft_path log;
     ft_error ignored;
-    return fread(header, sizeof header, 1, file) == 1 &&
-           header[READ_VERSION_OFFSET] == WRITE_AHEAD &&
+    return read_header(path, header) && header[READ_VERSION_OFFSET] == WRITE_AHEAD &&
            ft_path_format(&log, &ignored, "%s-wal", path) == FT_OK && !ft_is_file(log.text);
 }
 
@@ -82,11 +100,14 @@ ft_status ft_database_open(const char *path, sqlite3 **database, ft_error *error
     if (name != NULL && strcmp(name, SCRIPT_NAME) == 0) {
         return build_in_memory(path, database, error);
     }
-    FILE *file = NULL;
-    FT_TRY(ft_open_input(path, &file, error));
+    if (!ft_is_file(path) || access(path, R_OK) != 0) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "the database %s is not a regular file that can be read; replace it, or "
+                       "check its permissions",
+                       path);
+    }
     /* Even a reader creates files beside such a database, unless it is called immutable. */
-    const bool immutable = has_idle_log(path, file);
-    fclose(file);
+    const bool immutable = has_idle_log(path);
 
     char uri[3 * PATH_MAX + 32] = "file:";
     for (const char *next = path; *next != '\0'; next++) {
@@ -101,6 +122,7 @@ ft_status ft_database_open(const char *path, sqlite3 **database, ft_error *error
         return FT_FAIL(error, FT_BAD_INPUT, "cannot open the database %s: %s", path,
                        sqlite3_errstr(code));
     }
+    sqlite3_busy_timeout(*database, LOCK_MILLISECONDS);
     return FT_OK;
 }
 

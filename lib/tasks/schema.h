@@ -35,6 +35,9 @@ typedef struct {
  * if `id` is no folder name, or both are missing. */
 ft_status ft_database_path(const char *dataset_dir, const char *id, ft_path *path, ft_error *error);
 
+/* By its first bytes. */
+bool ft_is_sqlite_file(const char *path);
+
 /* For one thread at a time. Close with sqlite3_close; *database is NULL after a failure. */
 ft_status ft_database_open(const char *path, sqlite3 **database, ft_error *error);
 

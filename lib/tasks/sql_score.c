@@ -2,8 +2,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/numbers.h"
 #include "tasks/sql/execute.h"
 #include "tasks/sql/match.h"
 
@@ -70,10 +72,31 @@ static ft_status match_all(const char *dataset_dir, const ft_sql_example *exampl
     return FT_OK;
 }
 
+size_t ft_sql_memory_for(const char *dataset_dir, const char *database_id) {
+    enum { TIMES_THE_DATABASE = 32 };
+    ft_path path;
+    ft_error ignored;
+    struct stat file;
+    const bool found = ft_database_path(dataset_dir, database_id, &path, &ignored) == FT_OK &&
+                       stat(path.text, &file) == 0;
+    const size_t size = found ? (size_t)file.st_size : 0;
+    return ft_min_size(2 * FT_SQL_MINIMUM_MEMORY + TIMES_THE_DATABASE * size,
+                       FT_SQL_MAXIMUM_MEMORY);
+}
+
+static size_t usual_memory(const char *dataset_dir, const ft_sql_example *examples, size_t count) {
+    size_t memory = FT_SQL_MINIMUM_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        memory = ft_max_size(memory, ft_sql_memory_for(dataset_dir, examples[i].database_id));
+    }
+    return memory;
+}
+
 static ft_status execute_all(ft_sql_options options, const ft_sql_example *examples, size_t count,
                              ft_sql_verdict *verdicts, const ft_log *log, ft_error *error) {
     options.seconds = options.seconds > 0 ? options.seconds : FT_SQL_DEFAULT_SECONDS;
-    options.memory = options.memory > 0 ? options.memory : FT_SQL_DEFAULT_MEMORY;
+    options.memory =
+        options.memory > 0 ? options.memory : usual_memory(options.dataset_dir, examples, count);
     FT_ASSERT(options.memory >= FT_SQL_MINIMUM_MEMORY);
     ft_sql_outcome *outcomes = calloc(count + 1, sizeof *outcomes);
     if (outcomes == NULL) {

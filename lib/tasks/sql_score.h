@@ -6,7 +6,7 @@
 #include "base/units.h"
 
 #define FT_SQL_DEFAULT_SECONDS 60.0
-#define FT_SQL_DEFAULT_MEMORY (512 * FT_MIB)
+#define FT_SQL_MAXIMUM_MEMORY (512 * FT_MIB)
 #define FT_SQL_MINIMUM_MEMORY (16 * FT_MIB)
 
 typedef struct {
@@ -17,10 +17,15 @@ typedef struct {
     bool skip_execution;
     double seconds; /* for each query; 0 for the default */
     /* The most host memory that scoring takes, beyond one schema and 128 bytes an example: parse
-     * trees, SQLite's heap and the results. A query that needs more fails. 0 for the default, and
-     * otherwise at least FT_SQL_MINIMUM_MEMORY. */
+     * trees, SQLite's heap and the results. A query that needs more fails. 0 for the largest
+     * ft_sql_memory_for of the examples' databases, and otherwise at least FT_SQL_MINIMUM_MEMORY.
+     */
     size_t memory;
 } ft_sql_options;
+
+/* It follows the database's size, so that small ones cost a plan little. It never follows the
+ * machine or a budget, which must not change a score. */
+size_t ft_sql_memory_for(const char *dataset_dir, const char *database_id);
 
 typedef struct {
     const char *database_id, *gold, *predicted; /* UTF-8; the queries have no "ID | " in front */

@@ -2,7 +2,10 @@
 #include <dirent.h>
 #include <poll.h>
 #include <signal.h>
+#include <sqlite3.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -207,10 +210,28 @@ static void a_suspension_longer_than_the_limit_costs_no_query(void) {
 static void large_predictions_are_stopped(void) {
     static const char large[] = "select length(hex(zeroblob(10000000))) > 0";
     const ft_sql_options options = {.memory = FT_SQL_MINIMUM_MEMORY};
-    SAME("select 1", large);
+    CU_ASSERT(
+        score_in_zoo((ft_sql_options){.memory = FT_SQL_MAXIMUM_MEMORY}, "select 1", large, NULL)
+            .exec);
     expect_stopped(options, large);
     expect_stopped(options, ENDLESS "select hex(zeroblob(1000)) from n order by -i");
     DIFFERENT("select 1", ENDLESS "select i from n"); /* stopped by its second row */
+}
+
+/* Training sets no limit of its own, so this is the one that it has too. */
+static void the_usual_memory_follows_the_largest_database(void) {
+    static const char large[] = "select length(hex(zeroblob(10000000))) > 0";
+    expect_stopped(defaults, large);
+    write_database("dataset/database/big/big.sqlite", "create table t as select zeroblob(3000000)");
+    const ft_path dataset = zoo_dataset();
+    const ft_sql_example examples[] = {{"zoo", "select 1", large, false},
+                                       {"big", "select 1", "select 1", false}};
+    ft_sql_verdict verdicts[2];
+    ft_error error;
+    REQUIRE_OK(ft_sql_score(&(ft_sql_options){.dataset_dir = dataset.text}, examples, 2, verdicts,
+                            NULL, &error),
+               error);
+    CU_ASSERT(verdicts[0].exec);
 }
 
 static void a_failing_gold_query_is_a_miss_and_a_warning(void) {
@@ -226,8 +247,12 @@ static void a_failing_gold_query_is_a_miss_and_a_warning(void) {
 
 static void every_database_of_a_test_suite_must_agree(void) {
     write_database("suite/zoo/a.sqlite", "create table t (x); insert into t values (1)");
-    write_database("suite/zoo/b.sqlite", "create table t (x); insert into t values (2)");
+    write_database("suite/zoo/b.sqlite3", "create table t (x); insert into t values (2)");
     scratch_file("suite/zoo/c.sqlite-journal", "no database");
+    scratch_file("suite/zoo/a.sqlite:Zone.Identifier",
+                 "[ZoneTransfer]\r\nZoneId=3\r\nHostUrl=about:internet");
+    scratch_file("suite/zoo/a.sqlite_files/notes.txt", "");
+    REQUIRE(mkfifo(scratch_path("suite/zoo/a.sqlite.pipe").text, 0600) == 0);
     const ft_path suite = scratch_path("suite"), dataset = zoo_dataset();
     ft_sql_options options = {.dataset_dir = dataset.text, .test_suite_dir = suite.text};
     CU_ASSERT(score_in_zoo(options, "select x from t", "select max(x) from t", NULL).exec);
@@ -245,11 +270,63 @@ static void every_database_of_a_test_suite_must_agree(void) {
     EXPECT_CONTAINS(error.message, "no .sqlite file");
 }
 
+static void expect_suite_to_fail(const char *suite_name, ft_status status, const char *message) {
+    const ft_path suite = scratch_path(suite_name), dataset = zoo_dataset();
+    const ft_sql_options options = {dataset.text, suite.text, .seconds = 0.3};
+    const ft_sql_example example = {"zoo", "select 1", "select 1", false};
+    ft_sql_verdict verdict;
+    ft_error error = {""};
+    CU_ASSERT(ft_sql_score(&options, &example, 1, &verdict, NULL, &error) == status);
+    EXPECT_CONTAINS(error.message, message);
+}
+
+/* A child holds the database locked until a byte comes from *release, or `milliseconds` pass. */
+static pid_t lock_database(const char *path, int milliseconds, int *release) {
+    int ends[2];
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    const pid_t writer = fork();
+    if (writer == 0) {
+        sqlite3 *database = NULL;
+        sqlite3_open(path, &database);
+        const char code = (char)sqlite3_exec(database, "begin exclusive", NULL, NULL, NULL);
+        _exit(write(ends[1], &code, 1) != 1 ||
+              poll(&(struct pollfd){ends[1], POLLIN, 0}, 1, milliseconds) < 0);
+    }
+    char code = SQLITE_ERROR;
+    close(ends[1]);
+    REQUIRE(writer > 0 && read(ends[0], &code, 1) == 1 && code == SQLITE_OK);
+    *release = ends[0];
+    return writer;
+}
+
+static void opening_a_database_waits_for_a_writer_but_not_for_ever(void) {
+    const ft_path path = write_database("locked/zoo/zoo.sqlite", "create table t (x)");
+    const ft_path suite = scratch_path("locked");
+    int release = -1;
+    pid_t writer = lock_database(path.text, 300, &release);
+    CU_ASSERT(
+        score_in_zoo((ft_sql_options){.test_suite_dir = suite.text}, "select 1", "select 1", NULL)
+            .exec);
+    waitpid(writer, NULL, 0);
+    close(release);
+
+    writer = lock_database(path.text, 60000, &release);
+    expect_suite_to_fail("locked", FT_FAILED, "zoo.sqlite did not open within 0.3 s");
+    CU_ASSERT(write(release, "", 1) == 1);
+    waitpid(writer, NULL, 0);
+    close(release);
+
+    REQUIRE(remove(path.text) == 0 && mkfifo(path.text, 0600) == 0);
+    expect_suite_to_fail("locked", FT_BAD_INPUT, "zoo.sqlite is not a regular file");
+}
+
 TEST_MAIN(TEST(rows_are_a_bag_unless_gold_orders_them), TEST(columns_may_come_in_any_order),
           TEST(cells_compare_by_value), TEST(both_queries_are_rewritten),
           TEST(what_is_no_query_is_a_miss), TEST(predictions_can_only_read),
           TEST(a_write_ahead_database_gets_no_companions), TEST(slow_predictions_are_stopped),
           TEST(a_suspension_longer_than_the_limit_costs_no_query),
           TEST(a_stop_signal_does_not_wait_for_a_query), TEST(large_predictions_are_stopped),
+          TEST(the_usual_memory_follows_the_largest_database),
+          TEST(opening_a_database_waits_for_a_writer_but_not_for_ever),
           TEST(a_failing_gold_query_is_a_miss_and_a_warning),
           TEST(every_database_of_a_test_suite_must_agree))

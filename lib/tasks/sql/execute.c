@@ -1,7 +1,5 @@
 #include "tasks/sql/execute.h"
-#include "base/signals.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <math.h>
@@ -15,12 +13,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/folders.h"
+#include "base/signals.h"
 #include "tasks/schema.h"
 #include "tasks/sql/result.h"
 #include "tasks/sql/rewrite.h"
 #include "tasks/sql/tree.h"
 
-/* Shared with the child. outcomes[next] always holds what is true if the child dies now. */
+/* Shared with the child. The status and outcomes[next] always hold what is true if the child dies
+ * now. */
 typedef struct {
     size_t next;
     ft_status status;
@@ -67,8 +68,9 @@ static int allow_only_reading(void *context, int action, const char *first, cons
 }
 
 static ft_status confine(sqlite3 *database, ft_error *error) {
-    /* Sorting must not spill into files. Reading the schema shows that this is a database. */
-    if (sqlite3_exec(database, "PRAGMA temp_store = MEMORY; SELECT 1 FROM sqlite_master LIMIT 0",
+    /* Sorting must not spill into files. Reading the schema shows that this is a database, and
+     * takes a lock that lasts, so that no writer can come between the two queries. */
+    if (sqlite3_exec(database, "PRAGMA temp_store = MEMORY; BEGIN; SELECT 1 FROM sqlite_master",
                      NULL, NULL, NULL) != SQLITE_OK) {
         return ft_database_failure(database, error);
     }
@@ -104,7 +106,7 @@ static int run_query(sqlite3 *database, const char *query, size_t row_limit,
 }
 
 static bool blames_the_file(int code) {
-    return code == SQLITE_CORRUPT || code == SQLITE_IOERR || code == SQLITE_BUSY;
+    return code == SQLITE_CORRUPT || code == SQLITE_IOERR;
 }
 
 static ft_status compare_queries(sqlite3 *database, const ft_sql_example *example, double seconds,
@@ -133,57 +135,78 @@ static ft_status compare_queries(sqlite3 *database, const ft_sql_example *exampl
     return status;
 }
 
-static ft_status try_database(const char *path, const ft_sql_example *example, double seconds,
-                              ft_sql_outcome *outcome, ft_error *error) {
+/* One example, on its way through its databases. */
+typedef struct {
+    const ft_sql_example *example;
+    double seconds;
+    ledger *shared;
+    size_t databases; /* tried so far */
+} trial;
+
+static ft_status open_database(const trial *self, const char *path, sqlite3 **database,
+                               ft_error *error) {
+    ledger *shared = self->shared;
+    shared->status = FT_FAIL(&shared->error, FT_FAILED,
+                             "the database %s did not open within %g s; close any program that is "
+                             "writing to it, and check its file system",
+                             path, self->seconds);
+    set_deadline(self->seconds);
+    ft_status status = ft_database_open(path, database, error);
+    if (status == FT_OK) {
+        status = confine(*database, error);
+    }
+    set_deadline(0);
+    shared->status = FT_OK;
+    return status;
+}
+
+static ft_status try_database(trial *self, const char *path, ft_error *error) {
+    ft_sql_outcome *outcome = &self->shared->outcomes[self->shared->next];
+    if (self->databases++ > 0 && *outcome != FT_SQL_SAME) {
+        return FT_OK;
+    }
     *outcome = FT_SQL_GOLD_FAILED;
     sqlite3 *database = NULL;
-    FT_TRY(ft_database_open(path, &database, error));
-    ft_status status = confine(database, error);
+    ft_status status = open_database(self, path, &database, error);
     if (status == FT_OK) {
-        status = compare_queries(database, example, seconds, outcome, error);
+        status = compare_queries(database, self->example, self->seconds, outcome, error);
     }
     sqlite3_close(database);
     return status;
 }
 
-static int is_database(const struct dirent *entry) {
-    return entry->d_name[0] != '.' && fnmatch("*.sqlite*", entry->d_name, 0) == 0 &&
-           fnmatch("*-@(journal|wal|shm)", entry->d_name, FNM_EXTMATCH) != 0;
+/* Spider's scorer takes any name with ".sqlite" in it. Where more follows, the file may also be a
+ * journal, an archive, or the ":Zone.Identifier" that a copy from Windows leaves. */
+static ft_status try_entry(void *context, const char *path, const char *name, ft_error *error) {
+    const bool is_database =
+        name[0] != '.' && (fnmatch("*.sqlite", name, 0) == 0 ||
+                           (strstr(name, ".sqlite") != NULL && ft_is_sqlite_file(path)));
+    return is_database ? try_database(context, path, error) : FT_OK;
 }
 
 static ft_status try_example(const ft_sql_options *options, const ft_sql_example *example,
-                             ft_sql_outcome *outcome, ft_error *error) {
+                             ledger *shared) {
+    ft_error *error = &shared->error;
+    trial self = {example, options->seconds, shared, 0};
     const bool has_suite = options->test_suite_dir != NULL;
-    ft_path folder, path;
+    ft_path folder, script;
     FT_TRY(ft_path_format(&folder, error, has_suite ? "%s/%s" : "%s/database/%s",
                           has_suite ? options->test_suite_dir : options->dataset_dir,
                           example->database_id));
-    struct dirent **entries = NULL;
-    const int count = scandir(folder.text, &entries, is_database, alphasort);
-    ft_status status = FT_OK;
-    if (count <= 0 && !has_suite) { /* a script stands for the file */
-        status = ft_database_path(options->dataset_dir, example->database_id, &path, error);
-        status = status == FT_OK
-                     ? try_database(path.text, example, options->seconds, outcome, error)
-                     : status;
-    } else if (count <= 0) {
-        status =
-            FT_FAIL(error, FT_BAD_INPUT,
-                    "found no .sqlite file in %s; a test suite needs a folder of databases for "
-                    "every id",
-                    folder.text);
+    if (ft_is_directory(folder.text)) {
+        FT_TRY(ft_visit_folder(folder.text, try_entry, &self, error));
     }
-    for (int i = 0; i < count; i++) {
-        if (status == FT_OK && (i == 0 || *outcome == FT_SQL_SAME)) {
-            status = ft_path_format(&path, error, "%s/%s", folder.text, entries[i]->d_name);
-            status = status == FT_OK
-                         ? try_database(path.text, example, options->seconds, outcome, error)
-                         : status;
-        }
-        free(entries[i]);
+    if (self.databases > 0) {
+        return FT_OK;
     }
-    free(entries);
-    return status;
+    if (has_suite) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "found no .sqlite file in %s; a test suite needs a folder of databases for "
+                       "every id",
+                       folder.text);
+    }
+    FT_TRY(ft_database_path(options->dataset_dir, example->database_id, &script, error));
+    return try_database(&self, script.text, error);
 }
 
 static _Noreturn void work(const ft_sql_options *options, const ft_sql_example *examples,
@@ -197,8 +220,7 @@ static _Noreturn void work(const ft_sql_options *options, const ft_sql_example *
     /* The other half is for the allocator's overhead, and for blocks being moved. */
     sqlite3_hard_heap_limit64((sqlite3_int64)(options->memory / 2));
     for (; shared->status == FT_OK && shared->next < count; shared->next++) {
-        shared->status = try_example(options, &examples[shared->next],
-                                     &shared->outcomes[shared->next], &shared->error);
+        shared->status = try_example(options, &examples[shared->next], shared);
     }
     _exit(EXIT_SUCCESS);
 }

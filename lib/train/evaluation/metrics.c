@@ -1,36 +1,22 @@
 #include "train/evaluation/metrics.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/numbers.h"
-#include "tasks/schema.h"
 #include "tasks/sql_score.h"
 #include "tasks/text_score.h"
 
 /* ---- Memory --------------------------------------------------------------------------------- */
 
-static size_t database_bytes(const ft_question *question) {
-    ft_path path;
-    ft_error ignored;
-    struct stat file;
-    const bool found =
-        ft_database_path(question->file->folder, question->database_id, &path, &ignored) == FT_OK &&
-        stat(path.text, &file) == 0;
-    return found ? (size_t)file.st_size : 0;
-}
-
-/* The limit follows the largest database, so that small ones cost a plan little. It never follows
- * the device or the budget, which must not change a score. */
-static size_t query_memory(const ft_job *job, ft_set set) {
-    enum { TIMES_THE_DATABASE = 32 };
-    const ft_questions *questions = &job->sql_sets[set].questions;
-    size_t largest = questions->count == 0 ? FT_SQL_DEFAULT_MEMORY : 0;
+/* What ft_sql_score will allow, or may if the questions are not known. */
+static size_t query_memory(const ft_questions *questions) {
+    size_t memory = questions->count == 0 ? FT_SQL_MAXIMUM_MEMORY : 0;
     for (size_t i = 0; i < questions->count; i++) {
-        largest = ft_max_size(largest, database_bytes(&questions->items[i]));
+        const ft_question *question = &questions->items[i];
+        memory =
+            ft_max_size(memory, ft_sql_memory_for(question->file->folder, question->database_id));
     }
-    return ft_min_size(2 * FT_SQL_MINIMUM_MEMORY + TIMES_THE_DATABASE * largest,
-                       FT_SQL_DEFAULT_MEMORY);
+    return memory;
 }
 
 size_t ft_scoring_bytes(const ft_job *job) {
@@ -44,7 +30,8 @@ size_t ft_scoring_bytes(const ft_job *job) {
         predictions += job->sets[set].rows *
                        (BYTES_PER_ROW + (size_t)job->search.max_length * BYTES_PER_TOKEN);
         const bool is_sql = job->config->dataset != FT_DATASET_NONE;
-        scorer = ft_max_size(scorer, is_sql ? query_memory(job, set) : 2 * FT_MIB);
+        scorer =
+            ft_max_size(scorer, is_sql ? query_memory(&job->sql_sets[set].questions) : 2 * FT_MIB);
     }
     return predictions + scorer;
 }
@@ -114,7 +101,6 @@ static ft_status score_sql(sql_scoring *self, json_object *metrics, ft_error *er
         .dataset_dir = self->predictions->rows[0].question->file->folder,
         .test_suite_dir = job->config->test_suite_db_dir,
         .skip_execution = self->rehearsal || wanted == FT_SCORE_MATCH,
-        .memory = query_memory(job, self->predictions->set),
     };
     FT_TRY(gather_examples(self, error));
     FT_TRY(ft_sql_score(&options, self->examples, self->count, self->verdicts,
