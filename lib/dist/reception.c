@@ -4,13 +4,14 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "dist/greeting.h"
 #include "dist/rendezvous.h"
 
 enum { SPARE_SEATS = 32, LARGEST_GREETING = 4096 };
 
 typedef struct {
     ft_roster *roster;
-    const ft_greeting *own;
+    uint64_t job;
     ft_deadline *deadline;
     int listener;
     int absent; /* ranks */
@@ -22,18 +23,14 @@ typedef struct {
     struct pollfd *polls; /* [1 + seat_count + ranks] */
 } reception;
 
-static bool is_absent(const ft_roster *roster, int rank) {
-    return rank > 0 && rank < roster->ranks && !roster->links[rank].is_open;
-}
-
 /* "ranks 2-3, 7 of 8 to join rank 0 on gpu008" */
 static void announce_absentees(reception *desk) {
     const ft_roster *roster = desk->roster;
     char list[256] = "";
     for (int rank = 1; rank < roster->ranks; rank++) {
-        if (is_absent(roster, rank) && !is_absent(roster, rank - 1)) {
+        if (ft_is_absent(roster, rank) && !ft_is_absent(roster, rank - 1)) {
             ft_append(list, sizeof list, "%s%d", list[0] != '\0' ? ", " : "", rank);
-        } else if (is_absent(roster, rank) && !is_absent(roster, rank + 1)) {
+        } else if (ft_is_absent(roster, rank) && !ft_is_absent(roster, rank + 1)) {
             ft_append(list, sizeof list, "-%d", rank);
         }
     }
@@ -43,53 +40,22 @@ static void announce_absentees(reception *desk) {
                    strlen(desk->deadline->subject));
 }
 
-static ft_status check_greeting(const reception *desk, const ft_greeting *greeting, bool is_whole,
-                                ft_error *error) {
-    const ft_roster *roster = desk->roster;
-    const ft_rank_name rank_0 = ft_name_member(&roster->members[0], 0);
-    if (!is_whole || strncmp(greeting->version, FT_VERSION, sizeof greeting->version) != 0) {
-        return FT_FAIL(error, FT_BAD_INPUT,
-                       "rank %d runs ft-seq2seq %.24s, but %s runs %s; install the same build on "
-                       "every host",
-                       greeting->rank, greeting->version, rank_0.text, FT_VERSION);
-    }
-    const ft_rank_name caller = ft_name_member(&greeting->member, greeting->rank);
-    if (greeting->ranks != roster->ranks || greeting->rank < 0 || greeting->rank >= roster->ranks) {
-        return FT_FAIL(error, FT_BAD_INPUT,
-                       "%s expects %d ranks, but %s expects %d; give every node the same nnodes "
-                       "and nproc_per_node, or the same WORLD_SIZE",
-                       caller.text, greeting->ranks, rank_0.text, roster->ranks);
-    }
-    if (!is_absent(roster, greeting->rank)) {
-        return FT_FAIL(error, FT_BAD_INPUT,
-                       "%s and %s have the same number; give each node its own node_rank, and "
-                       "each job its own master_port",
-                       ft_name_member(&roster->members[greeting->rank], greeting->rank).text,
-                       caller.text);
-    }
-    return FT_OK;
-}
-
 static ft_status hear_stranger(reception *desk, ft_link *seat, ft_error *error) {
     ft_message message;
-    ft_greeting greeting = {0};
     ft_link_pump(seat);
     const bool has_spoken = ft_link_receive(seat, &message);
     if (!has_spoken && !seat->is_broken) {
         return FT_OK;
     }
-    const size_t lasting = offsetof(ft_greeting, ranks);
-    const bool is_greeting = has_spoken && message.kind == FT_GREETING && message.size >= lasting;
-    if (is_greeting) {
-        memcpy(&greeting, message.bytes, lasting);
-    }
-    if (!is_greeting || greeting.job != desk->own->job) {
+    uint64_t job = 0;
+    const bool is_greeting = has_spoken && ft_greeting_job(&message, &job);
+    if (!is_greeting || job != desk->job) {
         desk->has_ignored_callers |= is_greeting;
         ft_link_close(seat);
         return FT_OK;
     }
-    const bool is_whole = ft_message_read(&message, FT_GREETING, &greeting, sizeof greeting);
-    const ft_status status = check_greeting(desk, &greeting, is_whole, error);
+    ft_greeting greeting;
+    const ft_status status = ft_greeting_read(&message, desk->roster, &greeting, error);
     if (status != FT_OK) {
         desk->offender = seat;
         return status;
@@ -163,19 +129,18 @@ static void fill_in_addresses(ft_roster *roster) {
     }
     for (int rank = 0; rank < roster->ranks; rank++) {
         char *address = roster->members[rank].address;
-        address[FT_ADDRESS_BYTES - 1] = '\0';
         if (address[0] == '\0') {
             memcpy(address, outward, sizeof outward);
         }
     }
 }
 
-ft_status ft_receive_ranks(ft_roster *roster, int listener, const ft_greeting *own,
-                           ft_deadline *deadline, ft_error *error) {
+ft_status ft_receive_ranks(ft_roster *roster, int listener, uint64_t job, ft_deadline *deadline,
+                           ft_error *error) {
     const int seats = roster->ranks + SPARE_SEATS;
     reception desk = {
         .roster = roster,
-        .own = own,
+        .job = job,
         .deadline = deadline,
         .listener = listener,
         .absent = roster->ranks - 1,

@@ -18,16 +18,8 @@ ft_status ft_rendezvous(ft_roster *roster, const ft_placement *placement, ft_dea
 
 enum { FT_LARGEST_MESSAGE = 1 << 28 };
 
-/* The fields before `ranks` never change, so that any two versions can tell that they differ. */
-typedef struct {
-    uint64_t job;
-    char version[24];
-    int32_t rank, ranks;
-    ft_member member;
-} ft_greeting;
-
-ft_status ft_receive_ranks(ft_roster *roster, int listener, const ft_greeting *own,
-                           ft_deadline *deadline, ft_error *error);
+ft_status ft_receive_ranks(ft_roster *roster, int listener, uint64_t job, ft_deadline *deadline,
+                           ft_error *error);
 
 #define FT_ADVICE_ON_ABSENTEES                                                                     \
     "start every node with the same nnodes, nproc_per_node, master_addr, master_port and "         \

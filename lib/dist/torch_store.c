@@ -64,25 +64,17 @@ static bool get(const store_client *store, const char *key, char value[FT_NOTICE
     return take(store, value, size);
 }
 
-ft_status ft_pass_notice_by_torch_store(const ft_placement *placement, char notice[FT_NOTICE_BYTES],
-                                        ft_deadline *deadline, ft_error *error) {
-    ft_endpoint endpoint = {.port = placement->port};
-    memcpy(endpoint.host, placement->host, sizeof endpoint.host);
-    ft_wait_for(deadline, "torchrun's store at %s:%d", endpoint.host, endpoint.port);
-    const store_client store = {ft_connect(&endpoint, deadline, &(const char *){NULL}), deadline};
-    if (store.connection < 0) {
-        return ft_give_up(deadline, "check MASTER_ADDR and the firewall", error);
-    }
-
+ft_status ft_pass_notice_over_store(int connection, const ft_placement *placement,
+                                    char notice[FT_NOTICE_BYTES], ft_deadline *deadline,
+                                    ft_error *error) {
+    const store_client store = {connection, deadline};
     /* The store outlives restarts of the workers, and the job's id changes with each. */
     char key[64];
     snprintf(key, sizeof key, "/ft-seq2seq/%016" PRIx64, placement->job);
-    ft_wait_for(deadline, "rank 0, through torchrun's store at %s:%d", endpoint.host,
-                endpoint.port);
-    const bool passed = validate(&store) && (placement->rank != 0 || set(&store, key, notice)) &&
-                        await(&store, key) && get(&store, key, notice);
-    close(store.connection);
-    if (passed) {
+    ft_wait_for(deadline, "rank 0, through torchrun's store at %s:%d", placement->host,
+                placement->port);
+    if (validate(&store) && (placement->rank != 0 || set(&store, key, notice)) &&
+        await(&store, key) && get(&store, key, notice)) {
         return FT_OK;
     }
     if (!ft_has_time_left(deadline)) {
@@ -91,5 +83,20 @@ ft_status ft_pass_notice_by_torch_store(const ft_placement *placement, char noti
     return FT_FAIL(error, FT_FAILED,
                    "torchrun's store at %s:%d has ended or is not understood; use PyTorch 2.2 or "
                    "later, or start ft-seq2seq with --nnodes instead of torchrun",
-                   endpoint.host, endpoint.port);
+                   placement->host, placement->port);
+}
+
+ft_status ft_pass_notice_by_torch_store(const ft_placement *placement, char notice[FT_NOTICE_BYTES],
+                                        ft_deadline *deadline, ft_error *error) {
+    ft_endpoint endpoint = {.port = placement->port};
+    memcpy(endpoint.host, placement->host, sizeof endpoint.host);
+    ft_wait_for(deadline, "torchrun's store at %s:%d", endpoint.host, endpoint.port);
+    const int connection = ft_connect(&endpoint, deadline, &(const char *){NULL});
+    if (connection < 0) {
+        return ft_give_up(deadline, "check MASTER_ADDR and the firewall", error);
+    }
+    const ft_status status =
+        ft_pass_notice_over_store(connection, placement, notice, deadline, error);
+    close(connection);
+    return status;
 }

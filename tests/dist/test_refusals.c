@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "dist/greeting.h"
 #include "dist/jobs.h"
-#include "dist/rendezvous.h"
 
 static void expect_refusal(const char *second_settings, const char *text) {
     const int port = free_port();

@@ -2,32 +2,24 @@
  * travel over a socket pair, and no address that they name is ever called. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
 #include "dist/group_state.h"
 #include "dist/notice.h"
 #include "fuzz/fuzz.h"
+#include "fuzz/peer.h"
 
 enum { TO_RANK_0, TO_RANK_1, PMI_REPLIES, ENVIRONMENT, KINDS };
-enum { MOST_BYTES = 16384 }; /* which a socket takes without a reader */
 
 static ft_config *config;
-
-static size_t put_message(uint8_t *to, ft_message_kind kind, const void *bytes, size_t size) {
-    const uint32_t header[] = {kind, (uint32_t)size};
-    memcpy(to, header, sizeof header);
-    memcpy(to + sizeof header, bytes, size);
-    return sizeof header + size;
-}
 
 void fuzz_set_up(void) {
     ft_error error;
     REQUIRE_OK(ft_config_create(&config, &error), error);
     static const ft_verdict success = {FT_OK, {""}};
     for (int receiver = TO_RANK_0; receiver <= TO_RANK_1; receiver++) {
-        uint8_t seed[MOST_BYTES] = {(uint8_t)receiver};
+        uint8_t seed[MOST_PEER_BYTES] = {(uint8_t)receiver};
         size_t size = 1 + put_message(seed + 1, FT_SHARE, "12345678", 8);
         size += put_message(seed + size, FT_STOP_POINT, (int64_t[]){15, 3}, 2 * sizeof(int64_t));
         fuzz_add_seed(seed, size);
@@ -41,12 +33,6 @@ void fuzz_set_up(void) {
     fuzz_add_seed_text("\3RANK=1\nWORLD_SIZE=4\nLOCAL_WORLD_SIZE=2\nMASTER_ADDR=alpha\n"
                        "MASTER_PORT=1234\nTORCHELASTIC_USE_AGENT_STORE=True");
     fuzz_add_seed_text("\3PMI_RANK=0\nPMI_SIZE=2\nMPI_LOCALRANKID=0\nPMI_FD=7");
-}
-
-/* ends[0] gives the bytes and then the end of the stream; what is written to it stays unread. */
-static void open_pair(const uint8_t *bytes, size_t size, int ends[2]) {
-    FT_ASSERT(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    FT_ASSERT(write(ends[1], bytes, size) == (ssize_t)size && shutdown(ends[1], SHUT_WR) == 0);
 }
 
 /* As the watcher of one of two ranks does. Rank 0 matches each share with one of its own. */
@@ -71,7 +57,7 @@ static ft_status hear_other_rank(int rank, const uint8_t *bytes, size_t size, ft
                       .roster = {rank, 2, members, links}};
     int ends[2];
     open_pair(bytes, size, ends);
-    links[1 - rank] = ft_link_over(ends[0], MOST_BYTES);
+    links[1 - rank] = ft_link_over(ends[0], MOST_PEER_BYTES);
     handle_messages(&group, &links[1 - rank], 1 - rank);
     ft_link_close(&links[1 - rank]);
     close(ends[1]);
@@ -119,7 +105,7 @@ ft_status fuzz_parse(const uint8_t *bytes, size_t size, ft_error *error) {
         return FT_OK;
     }
     const int kind = bytes[0] % KINDS;
-    size = ft_min_size(size - 1, MOST_BYTES);
+    size = ft_min_size(size - 1, MOST_PEER_BYTES);
     if (kind == TO_RANK_0 || kind == TO_RANK_1) {
         return hear_other_rank(kind, bytes + 1, size, error);
     }

@@ -1,19 +1,21 @@
-/* Spider's files, and the SQL in them. An input that starts with [ is a list of questions. Any
- * other is a gold file and, after a byte of value 1, its predictions, which are parsed and matched
- * but not run. */
+/* Spider's files, and the SQL in them. An input that starts with [ is a list of questions, which
+ * are serialised. Any other is a gold file and, after a byte of value 1, its predictions, which are
+ * parsed and matched but not run. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "fuzz/fuzz.h"
-#include "tasks/questions.h"
+#include "tasks/serialize.h"
 #include "tasks/sql/match.h"
 #include "tasks/sql/rewrite.h"
 #include "tasks/sql_files.h"
 #include "tasks/text_score.h"
 #include "tasks/zoo.h"
+#include "text/utf8.h"
 
 static ft_path dataset;
 static ft_sql_catalog catalog;
+static ft_config *config;
 
 #define BOTH(query) query "\tzoo\n\1" query "\n"
 
@@ -23,7 +25,15 @@ void fuzz_set_up(void) {
     dataset = zoo_dataset();
     REQUIRE_OK(ft_database_path(dataset.text, "zoo", &database, &error), error);
     REQUIRE_OK(ft_sql_catalog_open(&catalog, database.text, &error), error);
+    write_database(
+        "dataset/database/zoo/zoo.sqlite",
+        "INSERT INTO animal (name, kind) VALUES (' O''Neil', '-1,000.5e3'), ('İ\tb', x'e96c616e')");
+    REQUIRE_OK(ft_config_create(&config, &error), error);
+    REQUIRE(config->schema_serialization_with_db_content && config->normalize_query);
     fuzz_add_seed_text("[{\"db_id\": \"zoo\", \"question\": \" Who? \", \"query\": \"select 1\"}]");
+    fuzz_add_seed_text(
+        "[{\"db_id\": \"zoo\", \"question\": \"Is O'Neil's (Ada's) élan wolfs, -1,000.5e3?\","
+        "\"query\": \"SELECT  a , 'New York' , B\"}]");
     fuzz_add_seed_text("[{\"database_id\": \"zoo\", \"final\": {\"utterance\": \"All\", \"query\": "
                        "\"a\"}, \"interaction\": [{\"utterance\": \"One | two\", \"query\": \"b\"},"
                        "{\"utterance\": \"é\", \"query\": \"c\"}]}]");
@@ -38,11 +48,32 @@ void fuzz_set_up(void) {
                             "animal))"));
 }
 
+static ft_status serialize(const ft_questions *questions, ft_error *error) {
+    ft_buffer target = {0}, *sources = calloc(questions->count + 1, sizeof *sources);
+    FT_ASSERT(sources != NULL);
+    const ft_status status =
+        ft_serialize_sources(config, questions, catalog.unicode, sources, error);
+    for (size_t i = 0; i < questions->count; i++) {
+        FT_ASSERT(ft_serialize_target(config, &questions->items[i], catalog.unicode, &target,
+                                      error) == FT_OK);
+        FT_ASSERT(ft_utf8_valid_prefix(target.bytes, target.size) == target.size);
+        FT_ASSERT(status != FT_OK ||
+                  ft_utf8_valid_prefix(sources[i].bytes, sources[i].size) == sources[i].size);
+        free(sources[i].bytes);
+    }
+    free(sources);
+    free(target.bytes);
+    return status;
+}
+
 static ft_status read_questions(const uint8_t *bytes, size_t size, ft_error *error) {
     ft_path path = fuzz_file("dev.json", bytes, size);
     const ft_question_file file = {path.text, dataset.text, .wording = "question"};
     ft_questions questions = {0};
-    const ft_status status = ft_questions_read(&questions, &file, error);
+    ft_status status = ft_questions_read(&questions, &file, error);
+    if (status == FT_OK) {
+        status = serialize(&questions, error);
+    }
     ft_questions_free(&questions);
     return status;
 }

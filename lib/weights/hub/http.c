@@ -32,8 +32,6 @@ struct ft_http {
 typedef struct {
     CURL *curl;
     ft_response response;
-    bool linked_etag,
-        linked_size;   /* X-Linked-* describe the file, and win over the plain headers */
     ft_body_sink sink; /* NULL for HEAD */
     void *context;
     double deadline; /* for HEAD */
@@ -106,20 +104,19 @@ static void keep_etag(const char *value, ft_response *response) {
     snprintf(response->etag, sizeof response->etag, "%.*s", (int)strcspn(value, "\""), value);
 }
 
-static void keep_header(exchange *state, const char *name, const char *value) {
-    ft_response *response = &state->response;
+static void keep_header(ft_response *response, const char *name, const char *value) {
     const char *reset = strstr(value, "t="); /* RateLimit: "resolvers";r=0;t=SECONDS */
     if (strcasecmp(name, "X-Repo-Commit") == 0) {
         snprintf(response->commit, sizeof response->commit, "%s", value);
     } else if (strcasecmp(name, "X-Error-Code") == 0) {
         snprintf(response->error_code, sizeof response->error_code, "%s", value);
     } else if (strcasecmp(name, "X-Linked-Etag") == 0) {
-        state->linked_etag = true;
+        response->has_linked_etag = true;
         keep_etag(value, response);
-    } else if (strcasecmp(name, "ETag") == 0 && !state->linked_etag) {
+    } else if (strcasecmp(name, "ETag") == 0 && !response->has_linked_etag) {
         keep_etag(value, response);
     } else if (strcasecmp(name, "X-Linked-Size") == 0) {
-        state->linked_size = true;
+        response->has_linked_size = true;
         response->size = strtoll(value, NULL, 10);
     } else if (strcasecmp(name, "RateLimit") == 0 && reset != NULL &&
                strstr(value, "r=0;") != NULL) {
@@ -129,8 +126,7 @@ static void keep_header(exchange *state, const char *name, const char *value) {
     }
 }
 
-static size_t on_header(char *bytes, size_t one, size_t size, void *context) {
-    (void)one;
+void ft_response_add_header(ft_response *response, const char *bytes, size_t size) {
     char line[512];
     snprintf(line, sizeof line, "%.*s", (int)size, bytes);
     for (size_t end = strlen(line); end > 0 && isspace((unsigned char)line[end - 1]); end--) {
@@ -139,8 +135,13 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *context) {
     char *colon = strchr(line, ':');
     if (colon != NULL) {
         *colon = '\0';
-        keep_header(context, line, colon + 1 + strspn(colon + 1, " \t"));
+        keep_header(response, line, colon + 1 + strspn(colon + 1, " \t"));
     }
+}
+
+static size_t on_header(char *bytes, size_t one, size_t size, void *response) {
+    (void)one;
+    ft_response_add_header(response, bytes, size);
     return size;
 }
 
@@ -167,7 +168,7 @@ static void configure(ft_http *http, exchange *state, int64_t offset) {
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, http->failure);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(curl, CURLOPT_HEADERDATA, state);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, &state->response);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, state);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, settings->answer_seconds);
@@ -220,7 +221,7 @@ static const char *send_once(ft_http *http, exchange *state, const char *url) {
     response->wait_seconds = status == 429 || status == 503 ? response->wait_seconds : 0;
     response->transient = status == 408 || status == 429 || status >= 500;
     snprintf(response->cause, sizeof response->cause, "HTTP status %ld", status);
-    if (status == 200 && !state->linked_size) {
+    if (status == 200 && !response->has_linked_size) {
         curl_off_t length = -1;
         curl_easy_getinfo(http->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
         response->size = length;

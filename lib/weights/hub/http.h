@@ -13,8 +13,12 @@ typedef struct {
     bool transient;      /* another try may go better */
     double wait_seconds; /* that the server asks for, or 0 */
     char commit[64], etag[128], error_code[64];
-    int64_t size; /* of the file, or -1 */
+    int64_t size;                          /* of the file, or -1 */
+    bool has_linked_etag, has_linked_size; /* X-Linked-* win over the plain headers */
 } ft_response;
+
+/* Takes note of one header line, which need not end with a NUL. */
+void ft_response_add_header(ft_response *response, const char *bytes, size_t size);
 
 /* Takes the next part of a successful response, whose status is 200 or 206. False stops it. */
 typedef bool (*ft_body_sink)(void *context, long status, const char *bytes, size_t size);

@@ -166,6 +166,11 @@ static ft_status no_such_model(const ft_hub *hub, ft_error *error) {
                        : "and that your token (HF_TOKEN, or `hf auth login`) is valid for it");
 }
 
+bool ft_describes_file(const ft_response *response) {
+    return ft_is_hex(response->commit, FT_COMMIT_DIGITS) &&
+           ft_is_plain_name(response->etag, strlen(response->etag));
+}
+
 /* FT_OK if the response says that the file is there or that it is not. Mirrors give no error codes,
  * so a bare 404 is taken to be about the file. */
 static ft_status judge(const ft_hub *hub, const ft_response *response, ft_error *cause) {
@@ -182,9 +187,7 @@ static ft_status judge(const ft_hub *hub, const ft_response *response, ft_error 
     if (strcmp(code, "RepoNotFound") == 0 || response->status == 401 || response->status == 403) {
         return no_such_model(hub, cause);
     }
-    const bool described = ft_is_hex(response->commit, FT_COMMIT_DIGITS) &&
-                           ft_is_plain_name(response->etag, strlen(response->etag));
-    if (response->status == 404 || (response->status == 200 && described)) {
+    if (response->status == 404 || (response->status == 200 && ft_describes_file(response))) {
         return FT_OK;
     }
     return FT_FAIL(cause, FT_FAILED, "%s is out of reach (%s)", hub->settings.endpoint,

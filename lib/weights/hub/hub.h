@@ -12,7 +12,7 @@
 #ifndef FT_WEIGHTS_HUB_HUB_H
 #define FT_WEIGHTS_HUB_HUB_H
 
-#include "weights/source.h"
+#include "weights/hub/http.h"
 
 typedef struct ft_hub ft_hub;
 
@@ -24,6 +24,9 @@ typedef enum {
 
 /* "name" or "organisation/name". */
 bool ft_is_hub_name(const char *name);
+
+/* Whether it gives a commit and an etag that are fit to be names in the cache. */
+bool ft_describes_file(const ft_response *response);
 
 ft_status ft_hub_open(const ft_source_options *options, const ft_log *log, ft_hub **hub,
                       ft_error *error);
