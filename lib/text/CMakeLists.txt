@@ -1,5 +1,7 @@
 find_package(Threads REQUIRED)
-pkg_check_modules(SENTENCEPIECE REQUIRED IMPORTED_TARGET GLOBAL sentencepiece)
+# Not by pkg-config: Debian 13's file requires protobuf's, which the package does not bring.
+find_library(FT_SENTENCEPIECE_LIBRARY sentencepiece REQUIRED)
+find_path(FT_SENTENCEPIECE_HEADERS sentencepiece_processor.h REQUIRED)
 pkg_check_modules(TEXT_CRYPTO REQUIRED IMPORTED_TARGET GLOBAL libcrypto) # for base64
 
 ft_add_library(text
@@ -10,5 +12,6 @@ ft_add_library(text
   tokenizer/vocabulary_save.c
   readers/columns.c readers/json_array.c readers/json_rows.c readers/lines.c readers/pairs.c
   readers/records.c readers/rows.c readers/table.c readers/table_layout.c)
+target_include_directories(ft_text SYSTEM PRIVATE ${FT_SENTENCEPIECE_HEADERS})
 target_link_libraries(ft_text PUBLIC ft_base
-  PRIVATE Threads::Threads PkgConfig::SENTENCEPIECE PkgConfig::TEXT_CRYPTO)
+  PRIVATE Threads::Threads ${FT_SENTENCEPIECE_LIBRARY} PkgConfig::TEXT_CRYPTO)

@@ -1,5 +1,8 @@
+find_library(FT_SENTENCEPIECE_TRAINER sentencepiece_train REQUIRED)
 add_library(tiny_tokenizers STATIC tiny_tokenizers.c train_spiece.cc)
-target_link_libraries(tiny_tokenizers PUBLIC test_support ft_text PkgConfig::SENTENCEPIECE)
+target_include_directories(tiny_tokenizers SYSTEM PRIVATE ${FT_SENTENCEPIECE_HEADERS})
+target_link_libraries(tiny_tokenizers
+  PUBLIC test_support ft_text ${FT_SENTENCEPIECE_TRAINER} ${FT_SENTENCEPIECE_LIBRARY})
 
 ft_add_test(tokenizer LIBRARIES tiny_tokenizers)
 ft_add_test(t5_tokenizer LIBRARIES tiny_tokenizers)
