@@ -17,20 +17,20 @@ install_missing() {
     done
     ((${#missing[@]} > 0)) || return 0
 
-    local remedy="error: packages are missing; as root, run: apt-get install ${missing[*]}"
-    if ((EUID != 0)); then
-        if ! command -v sudo >/dev/null; then
-            echo "$remedy" >&2
-            return 1
-        fi
-        as_root=(sudo)
-    fi
+    ((EUID == 0)) || as_root=(sudo)
     echo "Installing ${missing[*]}${as_root[*]:+ (with sudo)}" >&2
+    # Asked once, so that a refusal does not cost a second round of passwords.
+    if ! "${as_root[@]}" true; then
+        echo "error: packages are missing; as root, run:" \
+            "apt-get update; apt-get install ${missing[*]}" >&2
+        return 1
+    fi
     # One broken source should not stop packages that the others provide.
     "${as_root[@]}" apt-get update -qq >&2 || true
     if ! "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null; then
-        echo "$remedy" >&2
+        echo "error: apt could not install the packages; check the network and apt's sources," \
+            "which on Ubuntu must include universe, and run this again" >&2
         return 1
     fi
 }
