@@ -79,6 +79,11 @@ static ft_status refuse_repeated_keys(const char *path, const char *text, ft_err
     return scan_object(&scan, error);
 }
 
+static bool is_named_as_yaml(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot != NULL && (strcmp(dot, ".yaml") == 0 || strcmp(dot, ".yml") == 0);
+}
+
 ft_status ft_settings_file_read(const char *path, json_object **object, ft_error *error) {
     char *text = NULL;
     size_t size = 0;
@@ -87,6 +92,9 @@ ft_status ft_settings_file_read(const char *path, json_object **object, ft_error
     ft_status status = ft_json_parse_object(text, size, path, object, error);
     if (status == FT_OK) {
         status = refuse_repeated_keys(path, text, error);
+    } else if (is_named_as_yaml(path)) {
+        ft_error_set(error, "%s: a config is JSON, not YAML; write it as {\"key\": value, ...}",
+                     path);
     }
     free(text);
     if (status != FT_OK) {

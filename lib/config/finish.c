@@ -257,6 +257,11 @@ static void warn_if_changed(const ft_config *config, const ft_log *log, const ch
     json_object_put(initial);
 }
 
+static bool is_given_as(const ft_config *config, const char *name, const char *word) {
+    json_object *value = ft_record_value(config->record, ft_key_named(name));
+    return value != NULL && strcasecmp(json_object_get_string(value), word) == 0;
+}
+
 static void warn_of_idle_data_keys(const ft_config *config, const ft_log *log) {
     static const char *const schema_keys[] = {"schema_serialization_type",
                                               "schema_serialization_randomized",
@@ -271,6 +276,11 @@ static void warn_of_idle_data_keys(const ft_config *config, const ft_log *log) {
     if (config->test_file != NULL && !config->do_predict) {
         warn_unused(log, "test_file", "do_predict is false");
     }
+    const char *order_key = "train_sampling_strategy";
+    if (is_given_as(config, order_key, "group_by_length") ||
+        is_given_as(config, order_key, "batch_rebalance")) {
+        warn_unused(log, order_key, ft_key_named("group_by_length")->help);
+    }
     if (config->dataset == FT_DATASET_NONE) {
         for (size_t i = 0; i < FT_COUNT(schema_keys); i++) {
             warn_if_changed(config, log, schema_keys[i], "dataset is not set");
@@ -283,11 +293,28 @@ static void warn_of_idle_data_keys(const ft_config *config, const ft_log *log) {
         }
     }
     const char *style_key = "schema_serialization_type";
-    json_object *style = ft_record_value(config->record, ft_key_named(style_key));
-    if (style != NULL && strcasecmp(json_object_get_string(style), "custom") == 0) {
+    if (is_given_as(config, style_key, "custom")) {
         warn_unused(log, style_key,
                     "custom is RASAT's own, which is not offered, so the schema is written as "
                     "peteshaw");
+    }
+}
+
+static void warn_of_idle_generation_keys(const ft_config *config, const ft_log *log) {
+    static const char *const search_keys[] = {"num_beams", "length_penalty", "min_length",
+                                              "no_repeat_ngram_size"};
+    const bool has_data = config->train_file != NULL || config->validation_file != NULL ||
+                          config->dataset != FT_DATASET_NONE;
+    if (!has_data) {
+        return; /* as for `generate` */
+    }
+    const bool generates = config->predict_with_generate || config->do_predict;
+    for (size_t i = 0; !generates && i < FT_COUNT(search_keys); i++) {
+        warn_if_changed(config, log, search_keys[i], "predict_with_generate is false");
+    }
+    if (config->early_stopping == FT_STOP_EARLY && (!generates || config->num_beams == 1)) {
+        FT_WARN(log, "early_stopping ends only a beam search; to end training early, set "
+                     "early_stopping_patience");
     }
 }
 
@@ -334,6 +361,7 @@ ft_status ft_config_finish(ft_config *config, const ft_log *log, ft_error *error
     resolve_trackers(config, log);
     FT_TRY(resolve_saving(config, log, error));
     warn_of_idle_data_keys(config, log);
+    warn_of_idle_generation_keys(config, log);
     warn_of_idle_keys(config, log);
     config->record->next_layer_at_finish = config->record->layers + 1;
     return FT_OK;

@@ -60,8 +60,8 @@ static ft_status apply_flag(ft_config_record *record, int count, const char *con
                             int *used, ft_error *error) {
     if (!is_flag(arguments[0])) {
         return FT_FAIL(error, FT_BAD_INPUT,
-                       "unexpected argument \"%.80s\"; write settings as --key value, with quotes "
-                       "around a value that has spaces",
+                       "unexpected argument \"%.80s\"; the config or model comes first, and then "
+                       "settings as --key value, with quotes around a value that has spaces",
                        arguments[0]);
     }
     const char *name = arguments[0] + 2;

@@ -230,6 +230,7 @@ static void bad_members_are_refused_by_name(void) {
         {"'lr_scheduler_type': 'warmup_stable_decay'", "num_decay_steps"},
         {"'tp_size': 8, 'fsdp': 'full_shard'", "tp_size is not supported as 8: remove it"},
         {"'tp_size': 8, 'fsdp': 'full_shard'", "fsdp is not supported as \"full_shard\""},
+        {"'train_sampling_strategy': 'sequential'", "not supported"},
         {"'training': {'seed': 1}", "a config is flat"},
     };
     for (size_t i = 0; i < FT_COUNT(cases); i++) {
@@ -275,6 +276,9 @@ static void a_key_that_does_nothing_gets_one_warning(void) {
         {"'do_eval': false, 'eval_strategy': 'steps', 'eval_steps': 5", "do_eval is false"},
         {"'global_batch_size': 8, 'gradient_accumulation_steps': 2", "global_batch_size sets"},
         {"'gradient_checkpointing': false, 'checkpoint_segment_layers': 2", "is off"},
+        {"'train_sampling_strategy': 'group_by_length'", "drawn at random"},
+        {"'train_file': 't', 'generation_num_beams': 4", "predict_with_generate is false"},
+        {"'train_file': 't', 'early_stopping': true", "set early_stopping_patience"},
         {"'device': 'cpu', 'cuda_arch': 'sm_75'", "cuda_arch has no effect"},
     };
     for (size_t i = 0; i < FT_COUNT(cases); i++) {

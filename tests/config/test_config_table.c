@@ -39,6 +39,30 @@ static void no_key_without_a_field_passes_in_silence(void) {
     }
 }
 
+static void a_habitual_name_leads_to_the_key_that_is_meant(void) {
+    static const char *const cases[][2] = {
+        {"lr", "learning_rate"},
+        {"learning_rte", "learning_rate"},
+        {"model", "model_name_or_path"},
+        {"model-path", "model_name_or_path"},
+        {"eval_file", "validation_file"},
+        {"val_file", "validation_file"},
+        {"batch_size", "per_device_train_batch_size"},
+        {"eval_batch_size", "per_device_eval_batch_size"},
+        {"num_epochs", "num_train_epochs"},
+        {"grad_accum", "gradient_accumulation_steps"},
+        {"out_dir", "output_dir"},
+        {"max_new_tokens", "generation_max_length"},
+        {"lora_rank", "lora_r"},
+        {"num_gpus", "nproc_per_node"},
+        {"push_to_hb", "push_to_hub"},
+    };
+    for (size_t i = 0; i < FT_COUNT(cases); i++) {
+        const char *nearest = ft_key_nearest(cases[i][0]);
+        EXPECT(strcmp(nearest, cases[i][1]) == 0, "%s leads to %s", cases[i][0], nearest);
+    }
+}
+
 /* The caller frees the text: start[0 .. length), then what `write` writes. */
 static char *written_by(void (*write)(FILE *), const char *start, size_t length) {
     char *text = NULL;
@@ -92,4 +116,5 @@ static void the_reference_page_is_current(void) {
 
 TEST_MAIN(TEST(every_key_is_listed_once_with_one_default),
           TEST(no_key_without_a_field_passes_in_silence),
+          TEST(a_habitual_name_leads_to_the_key_that_is_meant),
           TEST(help_names_every_working_flag_in_80_columns), TEST(the_reference_page_is_current))
