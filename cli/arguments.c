@@ -8,14 +8,20 @@
 #define SPLIT_FLAG "--split"
 
 static ft_status read_split(const char *name, ft_split *split, ft_error *error) {
-    if (name != NULL && strcmp(name, "train") == 0) {
-        *split = FT_SPLIT_TRAIN;
-    } else if (name != NULL && strcmp(name, "eval") == 0) {
-        *split = FT_SPLIT_EVAL;
-    } else {
-        return FT_FAIL(error, FT_BAD_INPUT, SPLIT_FLAG " takes train or eval");
+    static const struct {
+        const char *name;
+        ft_split split;
+    } splits[] = {{"train", FT_SPLIT_TRAIN},
+                  {"eval", FT_SPLIT_EVAL},
+                  {"validation", FT_SPLIT_EVAL},
+                  {"test", FT_SPLIT_TEST}};
+    for (size_t i = 0; name != NULL && i < FT_COUNT(splits); i++) {
+        if (strcmp(name, splits[i].name) == 0) {
+            *split = splits[i].split;
+            return FT_OK;
+        }
     }
-    return FT_OK;
+    return FT_FAIL(error, FT_BAD_INPUT, SPLIT_FLAG " takes train, eval or test");
 }
 
 /* Removes the subcommand's own options from `arguments`, which ends with NULL. */
@@ -24,7 +30,11 @@ static ft_status take_own_options(const command *chosen, int *count, char **argu
     int kept = 0;
     for (int i = 0; i < *count; i++) {
         const char *argument = arguments[i];
-        if (chosen->takes_json && strcmp(argument, "--json") == 0) {
+        if (strcmp(argument, "--json") == 0) {
+            if (!chosen->takes_json) {
+                return FT_FAIL(error, FT_BAD_INPUT, "%s has one form of output; remove --json",
+                               chosen->name);
+            }
             call->format = FT_FORMAT_JSON;
         } else if (chosen->takes_split && strcmp(argument, SPLIT_FLAG) == 0) {
             FT_TRY(read_split(arguments[++i], &call->split, error));
@@ -107,12 +117,21 @@ ft_status read_arguments(const command *chosen, int count, char **arguments, ft_
                        chosen->name);
     }
     const int files = count > 0 && arguments[0][0] != '-';
+    if (chosen->takes_model && files > 0 && count > 1 && arguments[1][0] != '-') {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "unexpected argument \"%.80s\"; give the inputs on standard input, as in "
+                       "`echo TEXT | ft-seq2seq %s MODEL`",
+                       arguments[1], chosen->name);
+    }
     const ft_log *log = ft_repeats_another_process() ? NULL : call->log;
     FT_TRY(ft_config_apply_flags(config, count - files, arguments + files, error));
     if (files > 0 && chosen->takes_model) {
         FT_TRY(ft_config_set(config, "model_name_or_path", arguments[0], error));
     } else if (files > 0) {
         FT_TRY(ft_config_load(config, ft_config_file_to_load(arguments[0]), log, error));
+    }
+    if (call->split == FT_SPLIT_TEST) {
+        FT_TRY(ft_config_set(config, "do_predict", "true", error));
     }
     return ft_config_finish(config, log, error);
 }

@@ -32,7 +32,7 @@ synopsis synopsis_of(const command *chosen) {
         describe_required_options(chosen, words.text, sizeof words.text);
     }
     ft_append(words.text, sizeof words.text, "%s%s%s",
-              chosen->takes_split ? " [--split train|eval]" : "",
+              chosen->takes_split ? " [--split train|eval|test]" : "",
               chosen->takes_json ? " [--json]" : "", takes_keys(chosen) ? " [--KEY VALUE]..." : "");
     return words;
 }

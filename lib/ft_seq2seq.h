@@ -101,7 +101,7 @@ bool ft_tell_launcher(ft_status status, const ft_error *error);
 /* ---- The commands. Each writes to `out` what the program writes to standard output. --------- */
 
 typedef enum { FT_FORMAT_TEXT, FT_FORMAT_JSON } ft_format;
-typedef enum { FT_SPLIT_TRAIN, FT_SPLIT_EVAL } ft_split;
+typedef enum { FT_SPLIT_TRAIN, FT_SPLIT_EVAL, FT_SPLIT_TEST } ft_split;
 
 /* Both write their files to output_dir, and training resumes from its checkpoints. While they work
  * they catch the signals that ft_status names, unless those are ignored, and then put the caller's

@@ -28,7 +28,7 @@ _ft_seq2seq() {
         [[ $current == *_* ]] || keys=("${keys[@]//_/-}")
         words=${_ft_seq2seq_commands[$name]/KEYS/${keys[*]/#/--}}
     elif [[ $flag == --split ]]; then
-        words='train eval'
+        words='train eval test'
     elif [[ $flag =~ ^--([a-z0-9_-]+)$ ]]; then
         words=${_ft_seq2seq_keys[${BASH_REMATCH[1]//-/_}]-PATH}
         if [[ $words == PATH ]]; then

@@ -31,6 +31,7 @@ static void bad_input_gets_one_message_and_status_2(void) {
     expect_error(
         try_training(scratch_file("b.json", "{\"config_name\": \"x\", \"seed\": [1]}").text), 2,
         "seed");
+    expect_error(try_training(scratch_file("c.yaml", "seed: 1\n").text), 2, "not YAML");
     expect_error(try_training(JOB "--train-file no-such-rows.jsonl"), 2, "no-such-rows.jsonl");
     expect_error(try_training(JOB "--learning-rat 1"), 2, "learning");
     expect_error(try_training(MODEL), 2, "train_file");
@@ -49,8 +50,11 @@ static void bad_usage_gets_status_2(void) {
     expect_error(run_shell(PROGRAM " trian"), 2, "train");
     expect_error(run_shell(PROGRAM " train"), 2, "config file");
     expect_error(run_shell(PROGRAM " plan " MODEL "--do-train false"), 2, "nothing to plan");
-    expect_error(run_shell(PROGRAM " data " JOB "--split"), 2, "train or eval");
+    expect_error(run_shell(PROGRAM " data " JOB "--split"), 2, "train, eval or test");
     expect_error(run_shell(PROGRAM " data " JOB "--split eval"), 2, "validation_file");
+    expect_error(run_shell(PROGRAM " train --seed 1 job.json"), 2, "comes first");
+    expect_error(run_shell(PROGRAM " train " JOB "--json"), 2, "remove --json");
+    expect_error(run_shell(PROGRAM " generate tests/fixtures/babbler hello"), 2, "standard input");
     const program_result *help = run_shell(PROGRAM " bench memory --help");
     CU_ASSERT_EQUAL(help->status, 0);
     EXPECT_CONTAINS(help->out, "--gradient_checkpointing");
@@ -89,6 +93,17 @@ static void eval_says_when_it_passes_over_the_trained_model(void) {
                   folder.text, folder.text);
     CU_ASSERT_EQUAL(result->status, 0);
     CU_ASSERT_EQUAL(count_occurrences(result->err, "warning"), 0);
+}
+
+static void eval_predicts_without_validation_data(void) {
+    const ft_path folder = scratch_path("predicted");
+    expect_error(run_shell(PROGRAM " eval " JOB), 2, "set validation_file");
+    const program_result *result =
+        run_shell(PROGRAM " eval " JOB "--do-predict --test-file " FIXTURE_ROWS
+                          " --generation-max-length 3 --output-dir '%s'",
+                  folder.text);
+    CU_ASSERT_EQUAL(result->status, 0);
+    CU_ASSERT(result_number("predicted", "predict_results.json", "predict_samples") == 8);
 }
 
 /* CUDA's libraries, once loaded, would add over 100 MiB. */
@@ -168,6 +183,16 @@ static void data_shows_the_ids(void) {
         run_shell(PROGRAM " data " JOB "--train-file '%s' --json", rows.text);
     CU_ASSERT_STRING_EQUAL(result->out, "{\"source\":\"\xc3\xb3\",\"target\":\"ab\","
                                         "\"input_ids\":[198,182,1],\"labels\":[100,101,1]}\n");
+}
+
+static void data_shows_the_test_split_without_do_predict(void) {
+    scratch_file("pairs/test.source", "a\n");
+    const program_result *result = run_shell(
+        PROGRAM " data " MODEL "--data-dir '%s' --split test --json", scratch_path("pairs").text);
+    expect_output(result,
+                  "{\"source\":\"a\",\"target\":\"\",\"input_ids\":[100,1],\"labels\":[1]}\n");
+    CU_ASSERT_EQUAL(count_occurrences(result->err, "warning"), 0);
+    expect_error(run_shell(PROGRAM " data configs/scratch.json --split test"), 2, "set test_file");
 }
 
 static void a_gpu_elsewhere_is_planned_from_the_config_alone(void) {
@@ -264,9 +289,11 @@ static void bench_memory_measures_each_batch_both_ways(void) {
 TEST_MAIN(TEST(bad_input_gets_one_message_and_status_2), TEST(bad_usage_gets_status_2),
           TEST(a_model_is_not_overwritten_unasked), TEST(a_replaced_model_takes_its_results_along),
           TEST(eval_says_when_it_passes_over_the_trained_model),
+          TEST(eval_predicts_without_validation_data),
           TEST(looking_for_a_gpu_costs_a_cpu_run_no_memory),
           TEST(divergence_names_the_step_and_saves_nothing), TEST(the_run_is_announced_and_logged),
           TEST(a_saved_model_evaluates_as_it_did), TEST(the_sample_without_downloads_learns),
-          TEST(data_shows_the_ids), TEST(a_gpu_elsewhere_is_planned_from_the_config_alone),
+          TEST(data_shows_the_ids), TEST(data_shows_the_test_split_without_do_predict),
+          TEST(a_gpu_elsewhere_is_planned_from_the_config_alone),
           TEST(what_cannot_fit_is_refused_before_the_weights), TEST(the_advice_works),
           TEST(bench_memory_measures_each_batch_both_ways))

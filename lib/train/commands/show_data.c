@@ -61,12 +61,14 @@ static ft_status print_as_text(void *context, const ft_example *example, ft_erro
 }
 
 static ft_status print_rows(ft_job *job, ft_set set, ft_format format, FILE *out, ft_error *error) {
+    static const char *const file_keys[] = {"train_file", "validation_file", "test_file"};
+    const bool is_in_dataset = job->config->dataset != FT_DATASET_NONE && set != FT_TEST_SET;
+    if (!is_in_dataset && ft_job_data_options(job, set).path == NULL) {
+        return FT_FAIL(error, FT_BAD_INPUT, "there is no such data to show; set %s",
+                       file_keys[set]);
+    }
     ft_dataset_options options;
     FT_TRY(ft_job_open_set(job, set, &options, error));
-    if (options.path == NULL) {
-        return FT_FAIL(error, FT_BAD_INPUT, "there is no such data to show; set %s",
-                       set == FT_TRAINING_SET ? "train_file" : "validation_file");
-    }
     FT_TRY(ft_job_open_tokenizer(job, error));
     printer self = {job->tokenizer, out};
     return ft_dataset_visit(&options, job->tokenizer, job->log,
@@ -78,8 +80,10 @@ ft_status ft_show_data(const ft_config *config, ft_split split, ft_format format
     ft_job job;
     ft_status status = ft_job_open(&job, config, NULL, log, error);
     if (status == FT_OK) {
-        status = print_rows(&job, split == FT_SPLIT_TRAIN ? FT_TRAINING_SET : FT_EVALUATION_SET,
-                            format, out, error);
+        const ft_set set = split == FT_SPLIT_TRAIN  ? FT_TRAINING_SET
+                           : split == FT_SPLIT_EVAL ? FT_EVALUATION_SET
+                                                    : FT_TEST_SET;
+        status = print_rows(&job, set, format, out, error);
     }
     ft_job_close(&job);
     return status;

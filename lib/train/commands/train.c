@@ -224,8 +224,15 @@ ft_status ft_train(const ft_config *config, const ft_process *process, FILE *out
 
 ft_status ft_evaluate(const ft_config *config, const ft_process *process, FILE *out,
                       const ft_log *log, ft_error *error) {
+    FT_TRY(ft_config_require_finished(config, error));
     ft_config evaluation = *config;
     evaluation.do_train = false;
-    evaluation.do_eval = true;
+    evaluation.do_eval = config->do_eval || !config->do_predict;
+    if (evaluation.do_eval && config->validation_file == NULL &&
+        config->dataset == FT_DATASET_NONE) {
+        return FT_FAIL(error, FT_BAD_INPUT,
+                       "there is nothing to evaluate on; set validation_file, or to predict alone, "
+                       "set do_predict and test_file and leave do_eval false");
+    }
     return ft_train(&evaluation, process, out, log, error);
 }
