@@ -8,13 +8,13 @@
  * Numbers are little-endian, like every host that this runs on. */
 #include "train/reports/tensorboard.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/folders.h"
 #include "base/hash.h"
 #include "base/varint.h"
 #include "config/config.h"
@@ -120,21 +120,8 @@ static ft_status write_events(const ft_history *history, const char *path, ft_er
     return ft_output_commit(&output, error);
 }
 
-static ft_status remove_files_marked(const char *folder, const char *mark, ft_error *error) {
-    DIR *listing = opendir(folder);
-    ft_status status = FT_OK;
-    for (const struct dirent *file = listing != NULL ? readdir(listing) : NULL;
-         file != NULL && status == FT_OK; file = readdir(listing)) {
-        if (strstr(file->d_name, mark) != NULL) {
-            ft_path path;
-            status = ft_path_format(&path, error, "%s/%s", folder, file->d_name);
-            status = status == FT_OK ? ft_remove_stale(path.text, error) : status;
-        }
-    }
-    if (listing != NULL) {
-        closedir(listing);
-    }
-    return status;
+static ft_status remove_if_marked(void *mark, const char *path, const char *name, ft_error *error) {
+    return strstr(name, mark) != NULL ? ft_remove_stale(path, error) : FT_OK;
 }
 
 /* Runs may share a logging_dir. The default one is a run's own, wherever its folder is moved. */
@@ -157,7 +144,7 @@ ft_status ft_tensorboard_create(const ft_config *config, const ft_history *histo
     FT_TRY(ft_make_directory(folder.text, error));
     char mark[32];
     snprintf(mark, sizeof mark, ".ft-seq2seq-%016" PRIx64, name_of_run(config));
-    FT_TRY(remove_files_marked(folder.text, mark, error));
+    FT_TRY(ft_visit_folder(folder.text, remove_if_marked, mark, error));
     FT_TRY(ft_path_format(path, error, "%s/events.out.tfevents.%lld%s.%ld", folder.text,
                           (long long)time(NULL), mark, (long)getpid()));
     return write_events(history, path->text, error);
