@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "model/parameters/relay.h"
+
 ft_status ft_optimizer_create(ft_optimizer *optimizer, ft_optimizer_kind kind, bool averages,
                               const ft_parameters *parameters, ft_error *error) {
     const ft_layout *layout = parameters->layout;
@@ -36,32 +38,30 @@ void ft_optimizer_destroy(ft_optimizer *optimizer) {
     *optimizer = (ft_optimizer){0};
 }
 
-/* What an update writes. It reads all of them too, but for the standing copy. */
-enum { MASTERS, FIRST_STATE, SECOND_STATE, AVERAGE, STANDING, STORE_COUNT };
+enum { GRADIENTS, MASTERS, FIRST_STATE, SECOND_STATE, AVERAGE, STANDING, STORE_COUNT };
 
 typedef struct {
     ft_optimizer *optimizer;
     ft_parameters *parameters;
     const ft_optimizer_step *step;
-    const ft_store *stores[STORE_COUNT];
-    ft_layer_values values[STORE_COUNT]; /* on the device, of the layer in hand */
-    int listed;                          /* tensors */
+    int listed; /* tensors */
 } updater;
 
-static void list_tensors(updater *self, const ft_layer *layer) {
+/* Here and below, `values` has the layer's part of each store, on the device. */
+static void list_tensors(void *context, const ft_layer *layer, const ft_layer_values *values) {
+    updater *self = context;
     const ft_layout *layout = self->parameters->layout;
-    const ft_layer_values gradients = ft_gradients_on_device(self->parameters, layer);
     for (int i = layer->first_tensor; i < layer->end_tensor; i++) {
         const ft_tensor *tensor = &layout->tensors[i];
         self->optimizer->tensors[self->listed++] = (ft_trained_tensor){
             .rows = tensor->rows,
             .columns = tensor->columns,
-            .weights = ft_tensor_in(self->values[MASTERS], layout, tensor),
+            .weights = ft_tensor_in(values[MASTERS], layout, tensor),
             .working_copy =
-                tensor->is_operand ? ft_tensor_in(self->values[STANDING], layout, tensor) : NULL,
-            .gradient = ft_tensor_in(gradients, layout, tensor),
-            .state = {ft_tensor_in(self->values[FIRST_STATE], layout, tensor),
-                      ft_tensor_in(self->values[SECOND_STATE], layout, tensor)},
+                tensor->is_operand ? ft_tensor_in(values[STANDING], layout, tensor) : NULL,
+            .gradient = ft_tensor_in(values[GRADIENTS], layout, tensor),
+            .state = {ft_tensor_in(values[FIRST_STATE], layout, tensor),
+                      ft_tensor_in(values[SECOND_STATE], layout, tensor)},
             .weight_decay = tensor->decays ? (float)self->step->weight_decay : 0,
         };
     }
@@ -88,10 +88,10 @@ static void update_listed(updater *self) {
 }
 
 /* What the optimizers' kernels leave undone: the standing copy's fp32 part, and the average. */
-static void follow_masters(const updater *self, const ft_layer *layer) {
+static void follow_masters(void *context, const ft_layer *layer, const ft_layer_values *values) {
+    const updater *self = context;
     const ft_runtime *runtime = self->parameters->arena->runtime;
     const ft_layout *layout = self->parameters->layout;
-    const ft_layer_values *values = self->values;
     if (values[STANDING].data != NULL && layer->operands > layer->begin) {
         FT_CALL(runtime, copy, FT_STREAM_COMPUTE, FT_DEVICE_TO_DEVICE, values[STANDING].data,
                 values[MASTERS].data, (size_t)(layer->operands - layer->begin) * sizeof(float));
@@ -105,31 +105,24 @@ static void follow_masters(const updater *self, const ft_layer *layer) {
     }
 }
 
-/* ---- On the device: all tensors at once ---------------------------------------------------- */
+static void update_layer(void *context, const ft_layer *layer, const ft_layer_values *values) {
+    list_tensors(context, layer, values);
+    update_listed(context);
+    follow_masters(context, layer, values);
+}
 
-static void for_own_layers(updater *self, void (*apply)(updater *, const ft_layer *)) {
+static void work_in_place(updater *self, const ft_relayed_store *stores, ft_layer_work *work) {
     const ft_layout *layout = self->parameters->layout;
-    for (int i = 0; i < layout->layer_count; i++) {
-        if (ft_holds(&self->parameters->gradients, &layout->layers[i])) {
-            apply(self, &layout->layers[i]);
+    for (const ft_layer *layer = layout->layers; layer < layout->layers + layout->layer_count;
+         layer++) {
+        if (ft_holds(stores[GRADIENTS].store, layer)) {
+            ft_layer_values values[STORE_COUNT];
+            for (int i = 0; i < STORE_COUNT; i++) {
+                values[i] = ft_values_in(stores[i].store, layer);
+            }
+            work(self, layer, values);
         }
     }
-}
-
-static void find_values(updater *self, const ft_layer *layer) {
-    for (int i = 0; i < STORE_COUNT; i++) {
-        self->values[i] = ft_values_in(self->stores[i], layer);
-    }
-}
-
-static void list_in_place(updater *self, const ft_layer *layer) {
-    find_values(self, layer);
-    list_tensors(self, layer);
-}
-
-static void follow_in_place(updater *self, const ft_layer *layer) {
-    find_values(self, layer);
-    follow_masters(self, layer);
 }
 
 static void publish_weights(ft_parameters *parameters) {
@@ -146,59 +139,25 @@ static void publish_weights(ft_parameters *parameters) {
     ft_transfers_await(parameters->transfers);
 }
 
-/* ---- From the host: a layer at a time ------------------------------------------------------ */
-
-static void copy_values(const updater *self, const ft_layer *layer, ft_direction direction) {
-    ft_parameters *parameters = self->parameters;
-    const bool upward = direction == FT_HOST_TO_DEVICE;
-    ft_transfers_follow_compute(parameters->transfers);
-    for (int i = 0; i < (upward ? STANDING : STORE_COUNT); i++) {
-        const ft_layer_values stored = ft_values_in(self->stores[i], layer);
-        char *copy = self->values[i].data;
-        if (stored.data != NULL) {
-            ft_transfers_copy(parameters->transfers, direction, upward ? copy : stored.data,
-                              upward ? stored.data : copy,
-                              ft_layer_bytes(parameters->layout, layer, stored.form));
-        }
-    }
-    ft_transfers_await(parameters->transfers);
-}
-
-/* Not overlapped: the kernels move each byte far faster than the bus does. */
-static void update_through_device(updater *self, const ft_layer *layer) {
-    copy_values(self, layer, FT_HOST_TO_DEVICE);
-    list_tensors(self, layer);
-    update_listed(self);
-    follow_masters(self, layer);
-    copy_values(self, layer, FT_DEVICE_TO_HOST);
-}
-
-static void update_from_host(updater *self) {
-    ft_arena *arena = self->parameters->arena;
-    for (int i = 0; i < STORE_COUNT; i++) {
-        const ft_store *store = self->stores[i];
-        if (ft_store_exists(store)) {
-            const size_t bytes = ft_largest_layer_bytes(store->layout, store->form);
-            self->values[i] =
-                (ft_layer_values){ft_arena_take(arena, FT_WORKSPACE, bytes), store->form};
-        }
-    }
-    for_own_layers(self, update_through_device);
-    ft_arena_release(arena, self->values[MASTERS].data);
-}
-
 void ft_optimizer_apply(ft_optimizer *optimizer, ft_parameters *parameters,
                         const ft_optimizer_step *step) {
-    updater self = {optimizer, parameters, step,
-                    .stores = {&parameters->masters, &optimizer->state[0], &optimizer->state[1],
-                               &optimizer->average, &parameters->standing}};
+    updater self = {.optimizer = optimizer, .parameters = parameters, .step = step};
+    const ft_relayed_store stores[STORE_COUNT] = {
+        [GRADIENTS] = {&parameters->gradients, .is_read = true},
+        [MASTERS] = {&parameters->masters, .is_read = true, .is_written = true},
+        [FIRST_STATE] = {&optimizer->state[0], .is_read = true, .is_written = true},
+        [SECOND_STATE] = {&optimizer->state[1], .is_read = true, .is_written = true},
+        [AVERAGE] = {&optimizer->average, .is_read = true, .is_written = true},
+        [STANDING] = {&parameters->standing, .is_written = true},
+    };
     if (parameters->options.sharding.offload) {
-        update_from_host(&self);
+        ft_relay_layers(parameters, stores, STORE_COUNT, update_layer, &self);
         return;
     }
-    for_own_layers(&self, list_in_place);
+    /* All tensors in one operation. */
+    work_in_place(&self, stores, list_tensors);
     update_listed(&self);
-    for_own_layers(&self, follow_in_place);
+    work_in_place(&self, stores, follow_masters);
     if (parameters->options.sharding.shard == FT_SHARD_GRADIENTS) {
         publish_weights(parameters);
     }

@@ -74,6 +74,8 @@ typedef struct {
     run_trace trace; /* what follows the latest update gathers in `ending` */
     bool passes_begun, optimizing;
     activity whole_start;
+    size_t fetch_stream;
+    double fetch_position;
 } reader;
 
 /* Any allocation before the first pass may turn out to be the last. */
@@ -86,6 +88,19 @@ static void follow_start(reader *self, json_object *line) {
     }
 }
 
+static void follow_optimizer(reader *self, json_object *line) {
+    if (has(line, "name", "host to device")) {
+        self->fetch_stream = (size_t)json_number_at(line, "stream");
+        self->fetch_position = json_number_at(line, "position");
+    } else if (has(line, "name", "device to host")) {
+        json_object *after = json_object_object_get(line, "after");
+        const int awaited =
+            json_object_get_int(json_object_array_get_idx(after, self->fetch_stream));
+        self->trace.ending.returns++;
+        self->trace.ending.returns_beside_a_fetch += awaited < self->fetch_position;
+    }
+}
+
 static void follow(reader *self, json_object *line) {
     run_trace *trace = &self->trace;
     self->passes_begun |= begins(line, "forward") || begins(line, "evaluate");
@@ -95,6 +110,9 @@ static void follow(reader *self, json_object *line) {
     }
     count(line, &trace->ending);
     self->optimizing |= begins(line, "optimizer");
+    if (self->optimizing) {
+        follow_optimizer(self, line);
+    }
     if (self->optimizing && has(line, "event", "range_pop")) {
         REQUIRE(trace->update_count < MAX_UPDATES);
         trace->updates[trace->update_count++] = trace->ending;

@@ -27,6 +27,8 @@ typedef struct {
     int allocations; /* on the GPU or pinned */
     int charges;     /* for the first use of a kernel or a product's shape */
     int training_passes, evaluation_passes;
+    /* The optimizer's copies to the host, and those that need not wait for the latest fetch. */
+    int returns, returns_beside_a_fetch;
 } activity;
 
 enum { MAX_UPDATES = 32 };

@@ -132,7 +132,21 @@ static void an_update_allocates_nothing_and_waits_once(void) {
     }
 }
 
-TEST_MAIN(TEST(an_update_allocates_nothing_and_waits_once),
+/* A return follows its layer's kernels, so those do not wait for the next fetch either. */
+static void the_offloaded_optimizer_fetches_while_it_works_and_returns(void) {
+    enum { RETURNS_OF_A_LAYER = 4 }; /* weights, two moments and the average */
+    const program_result *run = run_shell(
+        "%s " PROGRAM " train " SETTINGS "--offload on --bf16 off --output-dir '%s'",
+        on_gpu("--dry --trace '%s'", trace_path().text).text, scratch_path("relayed").text);
+    REQUIRE(EXPECT(run->status == 0, "%s", run->err));
+    const activity seen = read_trace().updates[1];
+    EXPECT(seen.returns > RETURNS_OF_A_LAYER &&
+               seen.returns_beside_a_fetch == seen.returns - RETURNS_OF_A_LAYER,
+           "%d of %d", seen.returns_beside_a_fetch, seen.returns);
+}
+
+TEST_MAIN(TEST(the_offloaded_optimizer_fetches_while_it_works_and_returns),
+          TEST(an_update_allocates_nothing_and_waits_once),
           TEST(a_link_that_fails_during_a_save_ends_the_job),
           TEST(without_the_wait_for_a_fetch_the_streams_race),
           TEST(every_sharding_trains_as_one_gpu_does_in_bf16),

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/parameters/relay.h"
 #include "model/parameters/streaming.h"
 
 static ft_status create_stores(ft_parameters *parameters, ft_error *error) {
@@ -163,17 +164,15 @@ void ft_gradients_end(ft_parameters *parameters) {
                                             : parameters->gradients.block);
 }
 
-ft_layer_values ft_gradients_on_device(ft_parameters *parameters, const ft_layer *layer) {
-    const ft_layer_values stored = ft_values_in(&parameters->gradients, layer);
-    if (!parameters->gradients.location.on_host) {
-        return stored;
-    }
-    const ft_layer_values copy = {parameters->gradient_slots.block, stored.form};
-    ft_transfers_follow_compute(parameters->transfers);
-    ft_transfers_copy(parameters->transfers, FT_HOST_TO_DEVICE, copy.data, stored.data,
-                      ft_layer_bytes(parameters->layout, layer, stored.form));
-    ft_transfers_await(parameters->transfers);
-    return copy;
+typedef struct {
+    const ft_runtime *runtime;
+    double *squares;
+} square_sum;
+
+static void add_squares(void *context, const ft_layer *layer, const ft_layer_values *gradients) {
+    const square_sum *sum = context;
+    FT_CALL(sum->runtime, sum_squares, (const float *)gradients->data, layer->end - layer->begin,
+            sum->squares);
 }
 
 void ft_finish_gradients(ft_parameters *parameters, double *squares) {
@@ -184,17 +183,12 @@ void ft_finish_gradients(ft_parameters *parameters, double *squares) {
         complete_next_layer(parameters);
     }
     ft_transfers_await(parameters->transfers);
-    if (!store->location.on_host) {
-        FT_CALL(parameters->arena->runtime, sum_squares, (const float *)store->block,
+    const ft_runtime *runtime = parameters->arena->runtime;
+    if (store->location.on_host) {
+        ft_relay_layers(parameters, &(ft_relayed_store){store, .is_read = true}, 1, add_squares,
+                        &(square_sum){runtime, squares});
+    } else {
+        FT_CALL(runtime, sum_squares, (const float *)store->block,
                 (int64_t)(store->bytes / sizeof(float)), squares);
-        return;
-    }
-    for (const ft_layer *layer = layout->layers; layer < layout->layers + layout->layer_count;
-         layer++) {
-        if (ft_holds(store, layer)) {
-            const ft_layer_values gradients = ft_gradients_on_device(parameters, layer);
-            FT_CALL(parameters->arena->runtime, sum_squares, (const float *)gradients.data,
-                    layer->end - layer->begin, squares);
-        }
     }
 }

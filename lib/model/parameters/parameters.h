@@ -89,7 +89,4 @@ void ft_gradients_end(ft_parameters *parameters);
  * up their squares. Needs scratch. */
 void ft_finish_gradients(ft_parameters *parameters, double *squares);
 
-/* Between passes: a layer's gradients on the device, until the next call. This rank holds them. */
-ft_layer_values ft_gradients_on_device(ft_parameters *parameters, const ft_layer *layer);
-
 #endif

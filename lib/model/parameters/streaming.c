@@ -23,7 +23,7 @@ ft_slots ft_take_slots(const ft_parameters *parameters, ft_use use, ft_form form
     return (ft_slots){ft_arena_take(parameters->arena, use, bytes), bytes};
 }
 
-static char *slot(ft_slots slots, int turn, size_t bytes) {
+char *ft_slot(ft_slots slots, int turn, size_t bytes) {
     return turn % 2 == 0 ? slots.block : slots.block + (slots.bytes - bytes);
 }
 
@@ -49,7 +49,7 @@ static void fetch_weights(ft_parameters *parameters, const ft_layer *layer) {
     const ft_layer_values stored = ft_values_in(store, layer);
     ft_layer_values values = {.form = ft_travelling_form(parameters)};
     const size_t bytes = ft_layer_bytes(parameters->layout, layer, values.form);
-    values.data = slot(parameters->weight_slots, parameters->fetched.count++, bytes);
+    values.data = ft_slot(parameters->weight_slots, parameters->fetched.count++, bytes);
     if (stored.data != NULL && store->location.on_host) {
         ft_transfers_copy(parameters->transfers, FT_HOST_TO_DEVICE, values.data, stored.data,
                           bytes);
@@ -71,8 +71,8 @@ static bool has_gradients(const ft_parameters *parameters, const ft_layer_turn *
 
 static char *gradient_slot(const ft_parameters *parameters, int turn) {
     const ft_layer *layer = parameters->order.turns[turn].layer;
-    return slot(parameters->gradient_slots, turn,
-                ft_layer_bytes(parameters->layout, layer, FT_ALL_FP32));
+    return ft_slot(parameters->gradient_slots, turn,
+                   ft_layer_bytes(parameters->layout, layer, FT_ALL_FP32));
 }
 
 static bool continues_from_host(const ft_parameters *parameters, const ft_layer *layer) {

@@ -18,6 +18,8 @@
 ft_form ft_travelling_form(const ft_parameters *parameters);
 
 ft_slots ft_take_slots(const ft_parameters *parameters, ft_use use, ft_form form);
+/* Where a layer of so many bytes lies in that turn. */
+char *ft_slot(ft_slots slots, int turn, size_t bytes);
 
 /* Fetches for the first turn. */
 void ft_start_streaming(ft_parameters *parameters);

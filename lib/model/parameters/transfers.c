@@ -73,3 +73,8 @@ void ft_transfers_copy(ft_transfers *transfers, ft_direction direction, void *to
     FT_CALL(transfers->runtime, copy, stream_of(transfers), direction, to, from, bytes);
     transfers->traffic.with_host += (double)bytes;
 }
+
+void ft_transfers_return(ft_transfers *transfers, void *to, const void *from, size_t bytes) {
+    FT_CALL(transfers->runtime, copy, FT_STREAM_COMPUTE, FT_DEVICE_TO_HOST, to, from, bytes);
+    transfers->traffic.with_host += (double)bytes;
+}

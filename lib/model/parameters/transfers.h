@@ -42,4 +42,7 @@ void ft_transfers_broadcast(ft_transfers *transfers, const ft_rooted *message);
 void ft_transfers_copy(ft_transfers *transfers, ft_direction direction, void *to, const void *from,
                        size_t bytes);
 
+/* A copy to the host that runs on the compute stream, and so beside the transfers. */
+void ft_transfers_return(ft_transfers *transfers, void *to, const void *from, size_t bytes);
+
 #endif
