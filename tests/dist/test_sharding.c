@@ -91,41 +91,62 @@ static void sharded_ranks_generate_what_one_does(void) {
                     0);
 }
 
-/* Each update but the first resumes what another sharding has saved. */
-static void check_relay(const char *settings) {
-    static const char *const legs[] = {
-        "--nproc-per-node 3 --shard full", "--offload on", "--nproc-per-node 2 --shard gradients",
-        "--nproc-per-node 2 --offload on", "--shard none",
-    };
+static const char *const modes[] = {
+    "--nproc-per-node 3 --shard full", "--offload on", "--nproc-per-node 2 --shard gradients",
+    "--nproc-per-node 2 --offload on", "--shard none", "--nproc-per-node 2 --shard none",
+};
+
 #define RELAY SHORT "--ema-decay 0.6 --lr-scheduler-type constant --save-steps 1 "
-    train_into("whole", "", RELAY "%s --max-steps %zu", settings, FT_COUNT(legs));
-    CU_ASSERT_EQUAL(run_shell("rm -rf '%s'", scratch_path("relay").text)->status, 0);
-    for (size_t i = 0; i < FT_COUNT(legs); i++) {
-        const program_result *run = run_shell(
-            PROGRAM " train " RELAY "%s %s --logging-steps 1 --max-steps %zu --output-dir '%s' %s",
-            settings, legs[i], i + 1, scratch_path("relay").text,
-            i > 0 ? "--resume-from-checkpoint true" : "");
-        EXPECT(run->status == 0 && (i == 0 || strstr(run->err, "Resuming from") != NULL), "%s",
-               run->err);
-    }
+
+/* Takes update `step` in the run `name`, after resuming unless it is the first. */
+static void run_leg(const char *name, const char *settings, const char *mode, size_t step) {
+    const program_result *run = run_shell(
+        PROGRAM " train " RELAY "%s %s --logging-steps 1 --max-steps %zu --output-dir '%s'",
+        settings, mode, step, scratch_path(name).text);
+    EXPECT(run->status == 0 && (step == 1 || strstr(run->err, "Resuming from") != NULL), "%s: %s",
+           mode, run->err);
+}
+
+static void expect_relay_ends_as_whole(const char *settings) {
     const series losses = logged("relay", "loss");
     const series expected = logged("whole", "loss");
     expect_series_near(&losses, &expected, 1e-5, settings);
     expect_same_weights("relay", "whole", "model.safetensors");
     expect_same_weights("relay", "whole", "ema/model.safetensors");
+    REQUIRE(run_shell("rm -r '%s'", scratch_path("relay").text)->status == 0);
 }
 
-static void checkpoints_resume_in_any_other_sharding(void) {
-    check_relay(UNTIED);
+static void each_update_resumes_what_another_sharding_has_saved(void) {
+    train_into("whole", "", RELAY UNTIED "--max-steps %zu", FT_COUNT(modes));
+    for (size_t i = 0; i < FT_COUNT(modes); i++) {
+        run_leg("relay", UNTIED, modes[i], i + 1);
+    }
+    expect_relay_ends_as_whole(UNTIED);
 }
 
-static void so_do_those_of_adamw_and_of_adapters(void) {
+static void check_every_pair(const char *settings) {
+    train_into("whole", "", RELAY "%s --max-steps 2", settings);
+    const ft_path saved = scratch_path("saved");
+    for (size_t from = 0; from < FT_COUNT(modes); from++) {
+        run_leg("saved", settings, modes[from], 1);
+        for (size_t to = 0; to < FT_COUNT(modes); to++) {
+            REQUIRE(run_shell("cp -r '%s' '%s'", saved.text, scratch_path("relay").text)->status ==
+                    0);
+            run_leg("relay", settings, modes[to], 2);
+            expect_relay_ends_as_whole(settings);
+        }
+        REQUIRE(run_shell("rm -r '%s'", saved.text)->status == 0);
+    }
+}
+
+static void a_checkpoint_from_any_sharding_resumes_in_any_other(void) {
     if (getenv("FT_TEST_SLOW") == NULL) {
         skip_test("FT_TEST_SLOW is not set");
         return;
     }
-    check_relay("");
-    check_relay(LORA);
+    check_every_pair(UNTIED);
+    check_every_pair("");
+    check_every_pair(LORA);
 }
 
 static void sharded_ranks_stop_together_and_save(void) {
@@ -182,7 +203,8 @@ TEST_MAIN(TEST(every_sharding_trains_as_one_rank_does_with_adamw),
           TEST(every_sharding_trains_as_one_rank_does_with_adafactor),
           TEST(every_sharding_trains_adapters_as_one_rank_does),
           TEST(sharded_ranks_generate_what_one_does),
-          TEST(checkpoints_resume_in_any_other_sharding),
-          TEST(so_do_those_of_adamw_and_of_adapters), TEST(sharded_ranks_stop_together_and_save),
-          TEST(a_dead_owner_ends_the_job), TEST(four_ranks_together_hold_one_model),
+          TEST(each_update_resumes_what_another_sharding_has_saved),
+          TEST(a_checkpoint_from_any_sharding_resumes_in_any_other),
+          TEST(sharded_ranks_stop_together_and_save), TEST(a_dead_owner_ends_the_job),
+          TEST(four_ranks_together_hold_one_model),
           TEST(offloading_on_several_ranks_needs_full_sharding))
