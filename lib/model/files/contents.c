@@ -1,6 +1,5 @@
 #include "model/files/contents.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -149,19 +148,17 @@ static ft_status read_merged(tensor_file *self, const ft_piece *piece, ft_error 
 
 /* ---- Saving -------------------------------------------------------------------------------- */
 
-static ft_status append(tensor_file *self, const ft_listed_tensor *entry, int64_t count,
+static ft_status append(tensor_file *self, const ft_listed_tensor *entry, const ft_piece *piece,
                         ft_error *error) {
     float *values = self->copier.values;
-    bool finite = true;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < piece->count && entry->factor != 1; i++) {
         values[i] *= entry->factor;
-        finite &= isfinite(values[i]) != 0;
     }
-    if (!finite && self->contents->must_be_finite) {
+    if (self->contents->must_be_finite && !ft_copier_is_finite(&self->copier, piece)) {
         return FT_FAIL(error, FT_FAILED,
                        "%s is not finite, so nothing was saved; lower learning_rate", entry->name);
     }
-    return ft_weights_writer_append(self->writer, values, count, error);
+    return ft_weights_writer_append(self->writer, values, piece->count, error);
 }
 
 static ft_status save_entry(tensor_file *self, const ft_listed_tensor *entry, ft_error *error) {
@@ -172,7 +169,7 @@ static ft_status save_entry(tensor_file *self, const ft_listed_tensor *entry, ft
             FT_TRY(read_merged(self, &piece, error));
         }
         if (self->writer != NULL) {
-            FT_TRY(append(self, entry, piece.count, error));
+            FT_TRY(append(self, entry, &piece, error));
         }
     }
     return FT_OK;

@@ -24,6 +24,13 @@ static ft_status load_tensor(ft_piece_copier *copier, const ft_tensor *tensor, f
     for (ft_piece piece = {.tensor = tensor}; ft_next_piece(&piece, ft_tensor_elements(tensor));) {
         FT_TRY(ft_initial_weights_read(&model->initial, model->layout, tensor, piece.first,
                                        piece.count, copier->values, error));
+        /* No row may ever use the value, and then only the first save would find it. */
+        if (model->optimizer.kind != FT_NO_OPTIMIZER && !ft_copier_is_finite(copier, &piece)) {
+            return FT_FAIL(error, FT_BAD_INPUT,
+                           "the model's %s is not finite, so what was trained from it could not "
+                           "be saved; start from a sound copy of the model",
+                           tensor->name);
+        }
         if (is_compared) {
             model->fingerprint =
                 ft_hash(model->fingerprint, copier->values, (size_t)piece.count * sizeof(float));

@@ -34,6 +34,18 @@ ft_status ft_copier_finish(ft_piece_copier *copier, ft_status status, ft_error *
     return status == FT_OK ? ft_staging_wait(copier->staging, error) : status;
 }
 
+bool ft_copier_is_finite(const ft_piece_copier *copier, const ft_piece *piece) {
+    const int64_t whole = piece->count / 8 * 8; /* a loop that compilers vectorise even at -O2 */
+    int flaws = 0;
+    for (int64_t i = 0; i < whole; i++) {
+        flaws |= !isfinite(copier->values[i]);
+    }
+    for (int64_t i = whole; i < piece->count; i++) {
+        flaws |= !isfinite(copier->values[i]);
+    }
+    return flaws == 0;
+}
+
 static size_t fp32_bytes(const ft_piece *piece) {
     return (size_t)piece->count * sizeof(float);
 }

@@ -30,6 +30,9 @@ static inline bool ft_copier_is_rank_0(const ft_piece_copier *copier) {
     return copier->model->parameters.options.sharding.rank == 0;
 }
 
+/* Of the piece in `values`. */
+bool ft_copier_is_finite(const ft_piece_copier *copier, const ft_piece *piece);
+
 /* Writes `values` into the store, if this rank holds the piece there. */
 ft_status ft_copier_put(ft_piece_copier *copier, const ft_store *store, const ft_piece *piece,
                         ft_error *error);
