@@ -91,6 +91,22 @@ static void a_failed_evaluation_costs_no_training(void) {
                     "would start anew, but without resume_from_checkpoint it goes on from ");
 }
 
+/* Running the same command again would be refused, or would train again from the best. */
+static void a_run_that_ends_on_its_best_weights_says_that_training_is_complete(void) {
+#define TESTED FIRST_IS_BEST "--max-steps 3 --do-predict --test-file " FIXTURE_ROWS
+    static const char *const cases[][3] = {
+        {"model-only", TESTED " --save-only-model", "Training is complete"},
+        {"best-only", TESTED " --save-strategy no", "Training is complete"},
+        {"resumable", TESTED, "the same command goes on from "},
+    };
+    for (size_t i = 0; i < FT_COUNT(cases); i++) {
+        char obstacle[64];
+        snprintf(obstacle, sizeof obstacle, "%s/predictions_test.jsonl/in the way", cases[i][0]);
+        scratch_file(obstacle, "");
+        EXPECT_CONTAINS(run_to(1, cases[i][0], cases[i][1])->err, cases[i][2]);
+    }
+}
+
 static const program_result *evaluate(const char *model, const char *settings) {
     const program_result *result = run_shell(
         PROGRAM " eval " SMALL_RUN EVALUATED "--model-name-or-path '%s' --output-dir '%s' %s",
@@ -177,6 +193,8 @@ static void mistakes_are_pointed_out_before_step_1(void) {
 
 TEST_MAIN(TEST(each_strategy_saves_when_it_says), TEST(save_only_model_leaves_a_model_and_no_more),
           TEST(the_best_survives_the_limit_and_patience_survives_a_resume),
-          TEST(a_failed_evaluation_costs_no_training), TEST(eval_replaces_no_results_unasked),
+          TEST(a_failed_evaluation_costs_no_training),
+          TEST(a_run_that_ends_on_its_best_weights_says_that_training_is_complete),
+          TEST(eval_replaces_no_results_unasked),
           TEST(three_question_marks_name_the_newest_checkpoint), TEST(no_input_is_overwritten),
           TEST(mistakes_are_pointed_out_before_step_1))

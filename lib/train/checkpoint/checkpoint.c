@@ -172,7 +172,16 @@ ft_status ft_save_before_ending(ft_loop *loop, ft_status status, ft_error *error
         return status;
     }
     const ft_error cause = *error;
-    if (!loop->holds_best && !(saved->step == loop->step && saved->is_resumable)) {
+    const bool is_saved = saved->step == loop->step && saved->is_resumable;
+    /* The best weights have replaced the last, so there is no state left to save. */
+    if (loop->holds_best && !is_saved) {
+        ft_append(error->message, sizeof error->message,
+                  "\nTraining is complete. For the missing results, run `ft-seq2seq eval` with "
+                  "--model-name-or-path %s",
+                  job->config->output_dir);
+        return status;
+    }
+    if (!is_saved) {
         FT_INFO(job->log, "Saving step %lld before stopping", (long long)loop->step);
         const ft_status saving = save(loop, true, error);
         if (saving != FT_OK) {
@@ -180,7 +189,7 @@ ft_status ft_save_before_ending(ft_loop *loop, ft_status status, ft_error *error
             return saving;
         }
     }
-    if (ft_job_writes(job) && saved->is_resumable) {
+    if (ft_job_writes(job)) {
         const char *wish = job->config->resume_from_checkpoint;
         const bool starts_anew = wish != NULL && strcmp(wish, "false") == 0;
         ft_append(error->message, sizeof error->message, "%s the same command%s goes on from %s",
