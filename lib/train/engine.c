@@ -178,8 +178,12 @@ static ft_status compute_gradients(ft_engine *engine, int64_t step, const size_t
     return read_totals(engine, target_tokens, outcome, error);
 }
 
+static bool is_sound(const ft_outcome *outcome) {
+    return isfinite(outcome->loss) && isfinite(outcome->gradient_norm);
+}
+
 static ft_status require_finite(const ft_outcome *outcome, int64_t step, ft_error *error) {
-    if (isfinite(outcome->loss) && isfinite(outcome->gradient_norm)) {
+    if (is_sound(outcome)) {
         return FT_OK;
     }
     return FT_FAIL(
@@ -227,6 +231,16 @@ ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, 
     const ft_status status =
         update(engine, step, rows, count, learning_rate, listener, outcome, error);
     ft_model_end_update(&engine->model);
+    return status;
+}
+
+ft_status ft_engine_try_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
+                               bool *is_finite, ft_error *error) {
+    ft_outcome outcome;
+    ft_model_begin_update(&engine->model);
+    const ft_status status = compute_gradients(engine, step, rows, count, NULL, &outcome, error);
+    ft_model_end_update(&engine->model);
+    *is_finite = status == FT_OK && is_sound(&outcome);
     return status;
 }
 

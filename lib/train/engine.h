@@ -30,6 +30,8 @@ typedef struct {
     ft_deal deal;
     ft_model model;
     size_t planned_bytes, peak_bytes; /* the largest over the ranks */
+    bool can_still_save; /* after a failure: all ranks have met it together, and the weights are
+                            sound */
 } ft_engine;
 
 typedef struct {
@@ -52,6 +54,10 @@ void ft_engine_close(ft_engine *engine);
 ft_status ft_engine_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
                            double learning_rate, const ft_progress_listener *listener,
                            ft_outcome *outcome, ft_error *error);
+
+/* Whether that update would have a finite loss and gradient. Changes no weight. */
+ft_status ft_engine_try_update(ft_engine *engine, int64_t step, const size_t *rows, int32_t count,
+                               bool *is_finite, ft_error *error);
 
 /* Before each pass, or each that is sat out: shows progress, and fails if the job is to stop.
  * `is_common` if every rank comes here, even when they do not keep step. */

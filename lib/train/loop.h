@@ -37,8 +37,7 @@ typedef struct {
     ft_predictions predictions; /* of that evaluation, on rank 0 */
     ft_selection selection;
     ft_checkpoints checkpoints;
-    bool holds_best;       /* the model has the weights of selection.best_step, not of `step` */
-    bool has_failed_whole; /* on all ranks together, and with the model unharmed */
+    bool holds_best; /* the model has the weights of selection.best_step, not of `step` */
     ft_history_entry prediction; /* of the test set, once it has metrics */
 } ft_loop;
 

@@ -10,8 +10,15 @@
 #define TINY "--device cpu --model-name-or-path tests/fixtures/relu-tied "
 #define JOB TINY "--train-file " FIXTURE_ROWS " --max-steps 1 "
 
-/* Multiplies one fp32 tensor of a safetensors file. */
-static void scale_tensor(const char *path, const char *name, float factor) {
+static void copy_model(const char *fixture, const char *name) {
+    REQUIRE(run_shell("cp -r tests/fixtures/%s '%s'", fixture, scratch_path(name).text)->status ==
+            0);
+}
+
+/* Multiplies up to `count` elements of one fp32 tensor of the scratch model. */
+static void scale_tensor(const char *model, const char *name, int first, int count, float factor) {
+    const ft_path file = run_file(model, "model.safetensors");
+    const char *path = file.text;
     char *bytes = NULL;
     size_t size = 0;
     uint64_t header_size = 0;
@@ -24,8 +31,9 @@ static void scale_tensor(const char *path, const char *name, float factor) {
         json_object_object_get(json_object_object_get(header, name), "data_offsets");
     REQUIRE(range != NULL);
     float *values = (float *)(bytes + 8 + header_size);
-    for (int i = json_object_get_int(json_object_array_get_idx(range, 0)) / 4;
-         i < json_object_get_int(json_object_array_get_idx(range, 1)) / 4; i++) {
+    const int begin = json_object_get_int(json_object_array_get_idx(range, 0)) / 4 + first;
+    const int end = json_object_get_int(json_object_array_get_idx(range, 1)) / 4;
+    for (int i = begin; i < end && i - begin < count; i++) {
         values[i] *= factor;
     }
     REQUIRE_OK(ft_write_file(path, bytes, size, &error), error);
@@ -35,9 +43,8 @@ static void scale_tensor(const char *path, const char *name, float factor) {
 
 static void fp16_survives_activations_beyond_its_range(void) {
     const ft_path model = scratch_path("large");
-    REQUIRE(run_shell("cp -r tests/fixtures/relu-tied '%s'", model.text)->status == 0);
-    scale_tensor(run_file("large", "model.safetensors").text,
-                 "encoder.block.0.layer.1.DenseReluDense.wo.weight", 1e7F);
+    copy_model("relu-tied", "large");
+    scale_tensor("large", "encoder.block.0.layer.1.DenseReluDense.wo.weight", 0, INT_MAX, 1e7F);
     EXPECT_CONTAINS(train_into("fp16", "", JOB "--model-name-or-path '%s' --fp16", model.text)->err,
                     "overflows in fp16, so this runs in fp32");
     train_into("fp32", "", JOB "--model-name-or-path '%s'", model.text);
@@ -133,6 +140,66 @@ static void a_failed_evaluation_does_not_cost_the_model(void) {
     CU_ASSERT(same_weights("late", "unharmed"));
 }
 
+enum { UNTIED_WIDTH = 24, ID_OF_BYTE_0 = 3 };
+
+static void a_flaw_that_no_row_meets_is_found_before_step_1(void) {
+    copy_model("gated-untied", "flawed");
+    scale_tensor("flawed", "shared.weight", 300 * UNTIED_WIDTH + 5, 1, INFINITY);
+    expect_error(run_shell(PROGRAM " train " JOB "--model-name-or-path '%s' --output-dir '%s'",
+                           scratch_path("flawed").text, scratch_path("unsaved").text),
+                 2, "shared.weight is not finite");
+}
+
+/* Finite weights that overflow when either stack reads anything but the letter a. Under LoRA they
+ * stay so. */
+static void make_model_of_one_letter(const char *name) {
+    static const int harmless_ids[] = {0, 1, ID_OF_BYTE_0 + 'a'};
+    copy_model("gated-untied", name);
+    for (size_t i = 0; i < FT_COUNT(harmless_ids); i++) {
+        scale_tensor(name, "shared.weight", harmless_ids[i] * UNTIED_WIDTH, 1, 0);
+    }
+    scale_tensor(name, "encoder.block.0.layer.0.layer_norm.weight", 0, 1, 1e38F);
+    scale_tensor(name, "decoder.block.0.layer.0.layer_norm.weight", 0, 1, 1e38F);
+}
+
+static const program_result *train_on_one_letter(const char *name, const char *evaluated,
+                                                 const char *flags) {
+    return run_shell(PROGRAM " train --device cpu --model-name-or-path '%s' --train-file '%s' "
+                             "--validation-file '%s' --lora-r 2 --max-steps 3 --eval-steps 2 "
+                             "--eval-strategy steps --output-dir '%s' %s",
+                     scratch_path("one-letter").text,
+                     scratch_file("a.csv", "src,tgt\na,aa\naaa,a\n").text,
+                     scratch_file("evaluated.csv", evaluated).text, scratch_path(name).text, flags);
+}
+
+static void an_evaluation_that_overflows_costs_no_sound_weights(void) {
+    static const char *const cases[][4] = {
+        {"by-loss", "src,tgt\nz,a\n", "", "not finite at step 2, though training is"},
+        {"by-output", "src,tgt\na,a\n", "--predict-with-generate", "so it cannot generate"},
+    };
+#define SHARDED "--nproc-per-node 2 --shard full "
+    make_model_of_one_letter("one-letter");
+    REQUIRE(train_on_one_letter("unjudged", "", SHARDED "--do-eval false")->status == 0);
+    for (size_t i = 0; i < FT_COUNT(cases); i++) {
+        char flags[128];
+        snprintf(flags, sizeof flags, SHARDED "%s", cases[i][2]);
+        expect_error(train_on_one_letter(cases[i][0], cases[i][1], flags), 1, cases[i][3]);
+        EXPECT_CONTAINS(train_on_one_letter(cases[i][0], "", SHARDED "--do-eval false")->err,
+                        "after step 2 of 3");
+        CU_ASSERT(same_weights(cases[i][0], "unjudged"));
+    }
+}
+
+/* They are finite, so only using them shows it. */
+static void weights_that_an_evaluation_finds_diverged_are_not_saved(void) {
+    expect_error(run_shell(PROGRAM " train " JOB "--validation-file " FIXTURE_ROWS " --max-steps 2 "
+                                   "--eval-strategy steps --eval-steps 1 --learning-rate 1e15 "
+                                   "--output-dir '%s'",
+                           scratch_path("diverged").text),
+                 1, "not finite at step 1, and nor is training");
+    CU_ASSERT_FALSE(ft_is_directory(run_file("diverged", "checkpoint-1").text));
+}
+
 static void adafactor_states_its_meaning(void) {
     EXPECT_CONTAINS(train_into("adafactor", "", JOB "--adafactor --learning-rate 1e-3")->err,
                     "Adafactor (no relative step, parameter scaling or momentum), rate 0.001");
@@ -182,6 +249,9 @@ TEST_MAIN(TEST(fp16_survives_activations_beyond_its_range),
           TEST(every_target_ends_with_one_eos_and_trains), TEST(padding_changes_nothing),
           TEST(targets_that_are_learnt_come_out_whole), TEST(many_evaluation_rows_peak_like_few),
           TEST(beams_that_cannot_fit_are_refused_before_step_1),
-          TEST(a_failed_evaluation_does_not_cost_the_model), TEST(adafactor_states_its_meaning),
-          TEST(plan_refuses_the_drop_last_that_train_refuses),
+          TEST(a_failed_evaluation_does_not_cost_the_model),
+          TEST(a_flaw_that_no_row_meets_is_found_before_step_1),
+          TEST(an_evaluation_that_overflows_costs_no_sound_weights),
+          TEST(weights_that_an_evaluation_finds_diverged_are_not_saved),
+          TEST(adafactor_states_its_meaning), TEST(plan_refuses_the_drop_last_that_train_refuses),
           TEST(control_characters_never_reach_the_terminal), TEST(a_data_dir_names_all_three_pairs))

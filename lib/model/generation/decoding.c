@@ -156,9 +156,8 @@ ft_status ft_decoding_advance(ft_decoding *decoding, ft_search *search, ft_stagi
     const float *log_probabilities = (const float *)block + count;
     for (int64_t i = 0; i < count; i++) {
         if (isnan(log_probabilities[i])) {
-            return FT_FAIL(error, FT_FAILED,
-                           "the model's scores for the next token are not finite, so it cannot "
-                           "generate; check its weights");
+            ft_search_abandon(search);
+            return FT_OK;
         }
     }
     ft_search_advance(search, block, log_probabilities);

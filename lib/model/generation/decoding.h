@@ -28,7 +28,7 @@ void ft_decoding_begin(ft_decoding *decoding, ft_model *model, const ft_batch *s
                        const ft_search_settings *settings);
 void ft_decoding_end(ft_decoding *decoding);
 
-/* One step of the search, which waits for the device. */
+/* One step of the search, which waits for the device. Scores that are not finite abandon it. */
 ft_status ft_decoding_advance(ft_decoding *decoding, ft_search *search, ft_staging *staging,
                               ft_error *error);
 

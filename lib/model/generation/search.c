@@ -289,6 +289,13 @@ void ft_search_advance(ft_search *search, const int32_t *ids, const float *log_p
     search->length++;
 }
 
+void ft_search_abandon(ft_search *search) {
+    for (int32_t row = 0; row < search->live.count; row++) {
+        search->quests[search->live.rows[row].example].output_length = 0;
+    }
+    search->live.count = 0;
+}
+
 const int32_t *ft_search_output(const ft_search *search, int32_t example, int32_t *length) {
     *length = search->quests[example].output_length;
     return output_of(search, example);

@@ -88,7 +88,10 @@ void ft_search_pack_step(const ft_search *search, const ft_step *step, int32_t *
 /* Takes the results of ft_top_tokens for the live beams, none of them NaN. */
 void ft_search_advance(ft_search *search, const int32_t *ids, const float *log_probabilities);
 
-/* Once the search is over: the ids after the start token. There is at least one. */
+/* Ends the search. The examples that were not done have no output. */
+void ft_search_abandon(ft_search *search);
+
+/* Once the search is over: the ids after the start token. An output has at least one. */
 const int32_t *ft_search_output(const ft_search *search, int32_t example, int32_t *length);
 
 #endif

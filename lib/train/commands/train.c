@@ -162,7 +162,7 @@ static ft_status work_until_stopped(rank_state *self, FILE *out, ft_error *error
     ft_catch_stop_signals();
     FT_TRY(ft_group_barrier(self->job.group, error));
     ft_status status = work(self, out, error);
-    if (ft_is_stop(status) || self->loop.has_failed_whole) {
+    if (ft_is_stop(status) || self->engine.can_still_save) {
         status = ft_save_before_ending(&self->loop, status, error);
     }
     if (ft_is_stop(status)) {

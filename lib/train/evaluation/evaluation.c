@@ -94,7 +94,7 @@ static ft_status share_judgement(ft_loop *loop, ft_status status, ft_error *erro
     ft_status sharing = ft_group_broadcast(group, &status, sizeof status, &trouble);
     if (sharing == FT_OK && status != FT_OK) {
         sharing = ft_group_broadcast(group, error, sizeof *error, &trouble);
-        loop->has_failed_whole = sharing == FT_OK;
+        loop->engine->can_still_save = sharing == FT_OK;
     }
     if (sharing != FT_OK) {
         *error = trouble;
@@ -153,6 +153,24 @@ static void log_evaluation(const ft_loop *loop) {
             (long long)loop->total_steps, entry->loss, line.text);
 }
 
+/* Weights that have diverged must not become the newest checkpoint, but those that only an
+ * evaluation row overflows are the user's work. The next update tells which these are. */
+static ft_status fail_for_loss(ft_loop *loop, int64_t step, ft_error *error) {
+    const char *remedy = "; check the model's weights";
+    if (step > 0) {
+        ft_engine *engine = loop->engine;
+        int32_t count = 0;
+        const size_t *rows = ft_order_update(&loop->order, step, &count);
+        FT_TRY(ft_engine_try_update(engine, step + 1, rows, count, &engine->can_still_save, error));
+        remedy = engine->can_still_save
+                     ? ", though training is; look for an evaluation row that is unlike the "
+                       "training rows, or add --do-eval false"
+                     : ", and nor is training; lower learning_rate or add warm-up";
+    }
+    return FT_FAIL(error, FT_FAILED, "the evaluation loss is not finite at step %lld%s",
+                   (long long)step, remedy);
+}
+
 /* Of the weights as they are, which are those after `step`. */
 static ft_status evaluate(ft_loop *loop, int64_t step, ft_error *error) {
     ft_job *job = loop->engine->job;
@@ -162,9 +180,7 @@ static ft_status evaluate(ft_loop *loop, int64_t step, ft_error *error) {
     ft_outcome outcome;
     FT_TRY(ft_engine_evaluate(loop->engine, &listener, &outcome, error));
     if (!isfinite(outcome.loss)) {
-        return FT_FAIL(error, FT_FAILED, "the evaluation loss is not finite at step %lld; %s",
-                       (long long)step,
-                       step == 0 ? "check the model's weights" : "lower learning_rate");
+        return fail_for_loss(loop, step, error);
     }
     begin_entry(loop, FT_EVALUATION_SET, step, entry);
     if (ft_job_predicts(job, FT_EVALUATION_SET)) {

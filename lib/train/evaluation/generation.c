@@ -165,6 +165,19 @@ static ft_status generate_window(generator *self, size_t first, size_t count,
                              self->all_records, error);
 }
 
+/* Only now, when every rank knows, so that they fail together. */
+static ft_status require_outputs(generator *self, size_t count, ft_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        if (self->all_records[self->records_by_row[i]] == 0) {
+            self->engine->can_still_save = true;
+            return FT_FAIL(error, FT_FAILED,
+                           "the model's scores for the next token are not finite, so it cannot "
+                           "generate; check its weights");
+        }
+    }
+    return FT_OK;
+}
+
 static void append_output(ft_sequences *outputs, size_t row, const int32_t *record,
                           int32_t eos_id) {
     const int32_t length = record[0];
@@ -190,6 +203,7 @@ static ft_status generate_all(generator *self, const ft_progress_listener *liste
     for (size_t first = 0; first < rows; first += window_rows) {
         const size_t count = ft_min_size(window_rows, rows - first);
         FT_TRY(generate_window(self, first, count, listener, error));
+        FT_TRY(require_outputs(self, count, error));
         for (size_t i = 0; i < count && outputs->ids != NULL; i++) {
             append_output(outputs, first + i, self->all_records + self->records_by_row[i],
                           self->search.eos_id);
