@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/files.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -74,6 +75,64 @@ static ft_status syntax_error(const char *text, size_t size, size_t offset, cons
                    syntax_remedy(text, size, offset, result));
 }
 
+typedef struct {
+    json_object *value; /* NULL after a failure */
+    enum json_tokener_error result;
+    size_t end; /* where json-c has stopped */
+} parsing;
+
+static ft_status tokenize(const char *text, size_t size, int flags, parsing *parsed,
+                          ft_error *error) {
+    json_tokener *tokener = json_tokener_new_ex(MAX_NESTING);
+    if (tokener == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    json_tokener_set_flags(tokener, flags);
+    parsed->value = json_tokener_parse_ex(tokener, text, (int)size);
+    parsed->end = ft_min_size(json_tokener_get_parse_end(tokener), size);
+    if (json_tokener_get_error(tokener) == json_tokener_continue) {
+        parsed->value = json_tokener_parse_ex(tokener, "", 1); /* a NUL ends a bare number */
+    }
+    parsed->result = json_tokener_get_error(tokener);
+    json_tokener_free(tokener);
+    if (parsed->result == json_tokener_success && parsed->end < size) {
+        json_object_put(parsed->value);
+        *parsed = (parsing){NULL, json_tokener_error_parse_unexpected, parsed->end};
+    }
+    return FT_OK;
+}
+
+/* A copy with the same syntax, in ASCII, whose long integers end with an exponent. */
+static void copy_as_plain(const char *text, size_t size, char *copy) {
+    enum { SAFE_DIGITS = 18 };
+    for (size_t i = 0, digits = 0; i < size; i++) {
+        copy[i] = (char)((text[i] & 0x80) != 0 ? '~' : text[i]);
+        digits = isdigit((unsigned char)text[i]) ? digits + 1 : 0;
+        if (digits > SAFE_DIGITS && (i + 1 == size || !strchr("0123456789.eE", text[i + 1]))) {
+            copy[i - 1] = 'e';
+        }
+    }
+}
+
+/* When strict, json-c refuses some valid text: from 0.17 on, integers beyond 64 bits, such as
+ * transformers' model_max_length; in 0.18, each byte above 127. So the syntax is checked on a copy
+ * without them, and the text itself is read leniently. */
+static ft_status tokenize_in_two_passes(const char *text, size_t size, parsing *parsed,
+                                        ft_error *error) {
+    char *plain = malloc(size);
+    if (plain == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    copy_as_plain(text, size, plain);
+    const ft_status status = tokenize(plain, size, JSON_TOKENER_STRICT, parsed, error);
+    free(plain);
+    if (status != FT_OK || parsed->result != json_tokener_success) {
+        return status;
+    }
+    json_object_put(parsed->value);
+    return tokenize(text, size, JSON_TOKENER_VALIDATE_UTF8, parsed, error);
+}
+
 static ft_status parse_strictly(const char *text, size_t size, const char *name, long first_line,
                                 json_object **value, ft_error *error) {
     *value = NULL;
@@ -81,26 +140,16 @@ static ft_status parse_strictly(const char *text, size_t size, const char *name,
         return FT_FAIL(error, FT_BAD_INPUT, "%s holds a JSON value over the limit of %s", name,
                        ft_bytes_label(MAX_FILE_BYTES).text);
     }
-    json_tokener *tokener = json_tokener_new_ex(MAX_NESTING);
-    if (tokener == NULL) {
-        return FT_OUT_OF_MEMORY(error);
+    parsing parsed;
+    FT_TRY(tokenize(text, size, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8, &parsed, error));
+    if (parsed.result == json_tokener_error_parse_number ||
+        (parsed.end < size && (text[parsed.end] & 0x80) != 0)) {
+        FT_TRY(tokenize_in_two_passes(text, size, &parsed, error));
     }
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
-    *value = json_tokener_parse_ex(tokener, text, (int)size);
-    const size_t end = json_tokener_get_parse_end(tokener);
-    if (json_tokener_get_error(tokener) == json_tokener_continue) {
-        *value = json_tokener_parse_ex(tokener, "", 1); /* a NUL ends a bare number */
-    }
-    const enum json_tokener_error result = json_tokener_get_error(tokener);
-    json_tokener_free(tokener);
-    if (result == json_tokener_success && end == size) {
-        return FT_OK;
-    }
-    json_object_put(*value);
-    *value = NULL;
-    return syntax_error(
-        text, size, end < size ? end : size, name, first_line,
-        result == json_tokener_success ? json_tokener_error_parse_unexpected : result, error);
+    *value = parsed.value;
+    return parsed.result == json_tokener_success
+               ? FT_OK
+               : syntax_error(text, size, parsed.end, name, first_line, parsed.result, error);
 }
 
 enum { ESCAPE_BYTES = 6, PAIR_BYTES = 2 * ESCAPE_BYTES };

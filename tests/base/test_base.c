@@ -46,6 +46,9 @@ static void bad_json_is_located(void) {
         {"", "end of data"},
         {"[1]", "holds a list"},
         {"7", "holds a number"},
+        {"{\"a\": \"\u00e9\",}", "column 11: not valid JSON"},
+        {"{\"a\": \"\u00e9\" /**/}", "no comments"},
+        {"{\"a\": \"\u00e9\xe9 \"}", "as UTF-8"},
     };
     for (size_t i = 0; i < FT_COUNT(cases); i++) {
         json_object *object = NULL;
@@ -54,6 +57,20 @@ static void bad_json_is_located(void) {
         CU_ASSERT_EQUAL(ft_json_read_object(path.text, &object, &error), FT_BAD_INPUT);
         EXPECT_CONTAINS(error.message, cases[i][1]);
     }
+}
+
+static void json_may_hold_any_character_and_any_number(void) {
+    static const char text[] =
+        "{\"limit\": 1000000000000000019884624838656, "
+        "\"share\": 0.50000000000000000000e0, \"cl\u00e9\": \"\u2581\U0001f600\"}";
+    json_object *object = NULL;
+    ft_error error;
+    REQUIRE_OK(ft_json_parse(text, sizeof text - 1, "text", 1, &object, &error), error);
+    REQUIRE(ft_json_string(object, "cl\u00e9") != NULL);
+    CU_ASSERT_STRING_EQUAL(ft_json_string(object, "cl\u00e9"), "\u2581\U0001f600");
+    CU_ASSERT(json_object_get_double(json_object_object_get(object, "limit")) > 1e18);
+    CU_ASSERT(json_object_get_double(json_object_object_get(object, "share")) == 0.5);
+    json_object_put(object);
 }
 
 static void json_numbers_are_short_and_exact(void) {
@@ -85,5 +102,5 @@ static void a_discarded_write_leaves_the_old_file(void) {
 }
 
 TEST_MAIN(TEST(sizes_are_read_as_people_write_them), TEST(labels_pick_a_readable_unit),
-          TEST(bad_json_is_located), TEST(json_numbers_are_short_and_exact),
-          TEST(a_discarded_write_leaves_the_old_file))
+          TEST(bad_json_is_located), TEST(json_may_hold_any_character_and_any_number),
+          TEST(json_numbers_are_short_and_exact), TEST(a_discarded_write_leaves_the_old_file))
