@@ -67,8 +67,9 @@ static bool in_range(const ft_range *range, double number) {
 }
 
 static bool read_arch(const char *text, double *number) {
+    enum { OLDEST_ARCH = 75 }; /* that the CUDA backend opens */
     const char *digits = strncasecmp(text, "sm_", 3) == 0 ? text + 3 : text;
-    return read_decimal(digits, number) && *number == floor(*number) && *number >= 50 &&
+    return read_decimal(digits, number) && *number == floor(*number) && *number >= OLDEST_ARCH &&
            *number < 1000;
 }
 
@@ -332,7 +333,7 @@ static const char *type_description(const ft_key *key) {
     static const char *const descriptions[] = {
         [FT_VALUE_BOOLEAN] = "true or false",
         [FT_VALUE_BYTES] = "a size such as 11GiB",
-        [FT_VALUE_ARCH] = "an architecture such as sm_86",
+        [FT_VALUE_ARCH] = "an architecture from sm_75 on, such as sm_86",
         [FT_VALUE_TEXT] = "a string",
         [FT_VALUE_PATH] = "a path",
         [FT_VALUE_LIST] = "a list of non-empty strings",

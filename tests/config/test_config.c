@@ -202,6 +202,7 @@ static void bad_members_are_refused_by_name(void) {
         {"'optim': 'sgd'", "must be adamw_torch or adafactor"},
         {"'device_memory': 16", "a size such as 11GiB"},
         {"'cuda_arch': 8.6", "such as sm_86"},
+        {"'cuda_arch': 'sm_70'", "from sm_75 on"},
         {"'output_dir': ''", "output_dir must be a path"},
         {"'train_file': ['a', 'b']", "train_file must be a path"},
         {"'source_prefix': 'a\\u0000b'", "source_prefix must be"},
