@@ -118,8 +118,12 @@ ft_gloo *ft_gloo_connect(const ft_peers *peers, char *message, size_t message_si
         const std::chrono::duration<double> timeout{peers->timeout};
         context->setTimeout(std::chrono::ceil<std::chrono::milliseconds>(
             std::min<std::chrono::duration<double>>(timeout, forever)));
-        exchange_store store(*peers);
+        const auto store = std::make_shared<exchange_store>(*peers);
+#ifdef GLOO_SHARED_STORE /* since 2025 */
         context->connectFullMesh(store, interface);
+#else
+        context->connectFullMesh(*store, interface);
+#endif
         return new ft_gloo{context};
     } catch (const std::exception &failure) {
         std::snprintf(message, message_size,

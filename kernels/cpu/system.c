@@ -147,7 +147,7 @@ static int64_t least_in_mount(const char *root, const cgroup_mount *mount, const
                  path_below(mount->top, group)) >= PATH_MAX) {
         return UNLIMITED;
     }
-    const char *below = folder + strlen(root) + strlen(mount->point);
+    char *below = folder + strlen(root) + strlen(mount->point);
     int64_t least = measure(folder);
     for (char *slash = strrchr(below, '/'); slash != NULL; slash = strrchr(below, '/')) {
         *slash = '\0';

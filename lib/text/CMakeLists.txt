@@ -15,3 +15,10 @@ ft_add_library(text
 target_include_directories(ft_text SYSTEM PRIVATE ${FT_SENTENCEPIECE_HEADERS})
 target_link_libraries(ft_text PUBLIC ft_base
   PRIVATE Threads::Threads ${FT_SENTENCEPIECE_LIBRARY} PkgConfig::TEXT_CRYPTO)
+
+# From 0.2.2 on, SentencePiece's interface has Abseil's types in it.
+file(STRINGS ${FT_SENTENCEPIECE_HEADERS}/sentencepiece_processor.h abseil REGEX "include <absl/")
+if(abseil)
+  pkg_check_modules(ABSEIL REQUIRED IMPORTED_TARGET GLOBAL absl_status)
+  target_link_libraries(ft_text PRIVATE PkgConfig::ABSEIL)
+endif()

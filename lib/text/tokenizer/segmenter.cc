@@ -20,7 +20,7 @@ template <typename Call> ft_status guarded(ft_status refusal, ft_error *error, C
         return status;
     };
     try {
-        const sentencepiece::util::Status status = call();
+        const auto status = call();
         return status.ok() ? FT_OK : fail(refusal, status.ToString().c_str());
     } catch (const std::exception &exception) {
         return fail(FT_FAILED, exception.what());

@@ -44,8 +44,8 @@ static ft_status print_side(const printer *self, const char *name, const ft_exam
     char *printable = malloc(size);
     if (printable != NULL) {
         ft_copy_printable(printable, size, text);
-        fprintf(self->out, "  %s (%zu tokens%s): %s\n", name, side->count, side->cut ? ", cut" : "",
-                printable);
+        fprintf(self->out, "  %s (%zu token%s%s): %s\n", name, side->count,
+                ft_plural((long long)side->count), side->cut ? ", cut" : "", printable);
     }
     const ft_status status = printable != NULL ? FT_OK : FT_OUT_OF_MEMORY(error);
     free(printable);
