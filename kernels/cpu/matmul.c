@@ -84,14 +84,15 @@ enum { WARM_COLUMNS = 896, WARM_DEPTH = 896 };
 
 typedef struct {
     const ft_blas *blas;
-    float *zeros; /* the operands, then a result for each caller */
+    float *zeros; /* the operands, then one result, to which every caller writes zeros */
     _Atomic int64_t yet_to_start;
 } warm_up;
 
 static void warm_caller(void *context, int64_t index, int32_t thread) {
+    (void)index;
     (void)thread;
     warm_up *job = context;
-    float *result = job->zeros + (index + 1) * MAX_CALL_ROWS * WARM_COLUMNS;
+    float *result = job->zeros + (size_t)MAX_CALL_ROWS * WARM_COLUMNS;
     const ft_matmul largest = {.a = {job->zeros, FT_F32, MAX_CALL_ROWS, WARM_DEPTH, WARM_DEPTH},
                                .b = {job->zeros, FT_F32, WARM_DEPTH, WARM_COLUMNS, WARM_COLUMNS},
                                .c = {result, FT_F32, MAX_CALL_ROWS, WARM_COLUMNS, WARM_COLUMNS},
@@ -104,7 +105,7 @@ static void warm_caller(void *context, int64_t index, int32_t thread) {
 }
 
 bool ft_cpu_warm_matmul(const ft_cpu *cpu, const ft_blas *blas) {
-    const size_t bytes = (size_t)(callers(cpu) + 1) * MAX_CALL_ROWS * WARM_COLUMNS * sizeof(float);
+    const size_t bytes = (size_t)2 * MAX_CALL_ROWS * WARM_COLUMNS * sizeof(float);
     void *zeros = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (zeros == MAP_FAILED) {
         return false;

@@ -44,6 +44,28 @@ static void products_take_no_memory_after_warm_up(void) {
     close_fixture(&f);
 }
 
+/* No plan counts what the warm-up takes and gives back, so it must not grow with the threads. */
+static void warming_up_leaves_no_high_peak(void) {
+    if (skip_under_sanitizer()) {
+        return;
+    }
+    FILE *peak = fopen("/proc/self/clear_refs", "we");
+    if (peak == NULL) {
+        skip_test("the peak cannot be reset here");
+        return;
+    }
+    fputs("5", peak);
+    REQUIRE(fclose(peak) == 0);
+    fixture f = open_fixture(4, 1024);
+    const ft_matmul product = take_product(&f, 4, 4, 4, false, false);
+    f.backend->warm_matmul(f.device, &product);
+    ft_device_memory memory;
+    f.backend->query_memory(f.device, &memory);
+    EXPECT(memory.peak_used_bytes < memory.used_bytes + (size_t)8 * MIB, "%zu bytes, and then %zu",
+           memory.peak_used_bytes, memory.used_bytes);
+    close_fixture(&f);
+}
+
 static void blocks_are_resident(void) {
     enum { BYTES = 33 * MIB + 1 };
     static unsigned char resident[BYTES / 4096 + 1];
@@ -142,6 +164,6 @@ static void a_tight_address_space_is_refused(void) {
 }
 
 TEST_MAIN(TEST(loading_openblas_leaves_no_trace), TEST(products_take_no_memory_after_warm_up),
-          TEST(blocks_are_resident), TEST(bf16_is_a_sticky_failure),
-          TEST(unknown_kernels_are_refused), TEST(an_imposed_core_type_is_named),
-          TEST(a_tight_address_space_is_refused))
+          TEST(warming_up_leaves_no_high_peak), TEST(blocks_are_resident),
+          TEST(bf16_is_a_sticky_failure), TEST(unknown_kernels_are_refused),
+          TEST(an_imposed_core_type_is_named), TEST(a_tight_address_space_is_refused))
