@@ -55,7 +55,8 @@ static void put_json(FILE *out, const char *before, const char *text) {
 }
 
 static void put_cell(FILE *out, const trial *self, const char *text, char separator) {
-    if (!self->quotes_all && strpbrk(text, (char[]){separator, '"', '\r', '\n', 0}) == NULL) {
+    const char special[] = {separator, '"', '\r', '\n', 0};
+    if (!self->quotes_all && strpbrk(text, special) == NULL) {
         fputs(text, out);
         return;
     }
