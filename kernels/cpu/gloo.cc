@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <iostream>
 #include <map>
 #include <stdexcept>
 
@@ -69,6 +70,14 @@ class exchange_store : public gloo::rendezvous::Store {
     std::map<std::string, std::vector<char>> entries;
 };
 
+/* Newer releases announce each rank's connections on std::cerr, and have no setting for it. */
+struct silence {
+    std::streambuf *const usual = std::cerr.rdbuf(nullptr);
+    ~silence() {
+        std::cerr.rdbuf(usual);
+    }
+};
+
 std::shared_ptr<gloo::transport::Device> open_interface(const ft_peers &peers) {
     gloo::transport::tcp::attr choice{};
     const char *name = std::getenv("GLOO_SOCKET_IFNAME");
@@ -119,6 +128,7 @@ ft_gloo *ft_gloo_connect(const ft_peers *peers, char *message, size_t message_si
         context->setTimeout(std::chrono::ceil<std::chrono::milliseconds>(
             std::min<std::chrono::duration<double>>(timeout, forever)));
         const auto store = std::make_shared<exchange_store>(*peers);
+        const silence while_connecting;
 #ifdef GLOO_SHARED_STORE /* since 2025 */
         context->connectFullMesh(store, interface);
 #else
