@@ -71,7 +71,7 @@ static void faults_are_named_with_their_line(void) {
         {BYTES(ROW "\n\0\0\0"), "line 2"},
         {BYTES(ROW "\n{\"source\": \"\xe9\"}"), "line 2: byte 13 (0xe9) is not valid UTF-8"},
         {BYTES("\xff\xfe{\0\n\0\0\xd8"), "line 2: the file starts as UTF-16LE"},
-        {BYTES("\x1f\x8b\x08"), "gzip file that is cut short"},
+        {BYTES("\x1f\x8b\x08\0"), "gzip file that is cut short"},
         {BYTES("{\n  \"source\": \"a\""), "on each line"},
         {BYTES("{\"en\": \"a\", \"de\": \"b\"}"),
          "source_column to one of its columns: \"en\", \"de\""},
