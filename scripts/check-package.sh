@@ -73,6 +73,7 @@ the_cuda_module_is_found() {
         echo "skipped: the build has no CUDA module, or no simulator"
         return
     fi
+    [[ $(readelf -d "$(find "$root" -name libft_seq2seq_cuda.so)") == *'runpath: [/'* ]]
     quietly "$build/gpusim" -- "$program" doctor --device cuda >doctor.txt
     quietly "$build/gpusim" -- ./fine_tune <(echo '{}') on-gpu device cuda max_steps 1 \
         model_name_or_path "$source_dir/tests/fixtures/odd-sizes" max_train_samples 1 \
@@ -104,6 +105,7 @@ bash_completes() {
     completes 'plan c.json --device ' 'auto cpu cuda'
     completes 'plan c.json --device = cu' 'cuda'
     completes 'plan c.json --do-eval ' 'off on'
+    completes 'data c.json --split t' 'test train'
     completes 'plan c.json --js' '--json'
     completes 'train c.json --js' ''
     completes 'train c.json --train-file ' ''

@@ -16,7 +16,9 @@ target_link_libraries(ft_seq2seq_cuda PRIVATE
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(ft_seq2seq_cuda PROPERTIES
   CUDA_ARCHITECTURES "${FT_CUDA_ARCHITECTURES}"
-  INSTALL_RPATH_USE_LINK_PATH ON
+  # Named, because CMake leaves the toolkit's own folder out of the run path that it works out.
+  BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR}
+  INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR}
   LINK_DEPENDS ${exports})
 target_link_options(ft_seq2seq_cuda PRIVATE
   LINKER:--version-script=${exports} LINKER:--no-undefined LINKER:--as-needed)
