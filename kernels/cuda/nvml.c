@@ -44,13 +44,14 @@ struct ft_nvml {
     unsigned own_pid;     /* as the driver numbers it; 0 if unknown */
 };
 
+/* The process list's _v3 has longer entries in drivers 535.43 to 535.86, and is not in 535.98. */
 static bool load_library(ft_nvml *nvml) {
     void *library = nvml->library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     return library != NULL && ft_bind_symbol(library, "nvmlInit_v2", &nvml->start) &&
            ft_bind_symbol(library, "nvmlShutdown", &nvml->stop) &&
            ft_bind_symbol(library, "nvmlDeviceGetHandleByPciBusId_v2", &nvml->find_gpu) &&
            ft_bind_symbol(library, "nvmlDeviceGetMemoryInfo", &nvml->get_memory) &&
-           ft_bind_symbol(library, "nvmlDeviceGetComputeRunningProcesses_v3",
+           ft_bind_symbol(library, "nvmlDeviceGetComputeRunningProcesses_v2",
                           &nvml->get_processes) &&
            ft_bind_symbol(library, "nvmlSystemGetProcessName", &nvml->get_process_name);
 }

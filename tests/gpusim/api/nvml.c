@@ -35,7 +35,7 @@ nvml_status nvmlDeviceGetHandleByUUID(const char *uuid, nvml_device *device);
 nvml_status nvmlDeviceGetName(nvml_device device, char *name, unsigned size);
 nvml_status nvmlDeviceGetUUID(nvml_device device, char *uuid, unsigned size);
 nvml_status nvmlDeviceGetMemoryInfo(nvml_device device, nvml_memory *memory);
-nvml_status nvmlDeviceGetComputeRunningProcesses_v3(nvml_device device, unsigned *count,
+nvml_status nvmlDeviceGetComputeRunningProcesses_v2(nvml_device device, unsigned *count,
                                                     nvml_process *processes);
 nvml_status nvmlSystemGetProcessName(unsigned pid, char *name, unsigned size);
 
@@ -140,8 +140,8 @@ nvml_status nvmlDeviceGetMemoryInfo(nvml_device device, nvml_memory *memory) {
     return NVML_SUCCESS;
 }
 
-/* The launcher plays the process of --inject occupy. */
-nvml_status nvmlDeviceGetComputeRunningProcesses_v3(nvml_device device, unsigned *count,
+/* The launcher plays the process of --inject occupy. There is no _v3, as in driver 535.98. */
+nvml_status nvmlDeviceGetComputeRunningProcesses_v2(nvml_device device, unsigned *count,
                                                     nvml_process *processes) {
     LOCKED();
     int gpu;

@@ -197,7 +197,7 @@ static void an_unsupported_call_is_a_fault(void) {
 static unsigned count_occupants(void *nvml, unsigned gpu, unsigned long long *bytes) {
     int (*get_handle)(unsigned, void **) = dlsym(nvml, "nvmlDeviceGetHandleByIndex_v2");
     int (*list)(void *, unsigned *, void *) =
-        dlsym(nvml, "nvmlDeviceGetComputeRunningProcesses_v3");
+        dlsym(nvml, "nvmlDeviceGetComputeRunningProcesses_v2");
     void *device;
     unsigned long long entries[4][3] = {0};
     unsigned count = 0;
