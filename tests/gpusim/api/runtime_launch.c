@@ -13,8 +13,8 @@ void __cudaRegisterVar(void **module, char *host, char *device, const char *name
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared, cudaStream_t handle);
 cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared,
                                        cudaStream_t *handle);
-cudaError_t __cudaGetKernel(cudaKernel_t *kernel, const void *host);
-cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void **arguments,
+cudaError_t __cudaGetKernel(const void **kernel, const void *host);
+cudaError_t __cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                                size_t shared, cudaStream_t handle);
 
 void **__cudaRegisterFatBinary(void *fatbin) {
@@ -73,12 +73,12 @@ cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared,
     return cudaSuccess;
 }
 
-cudaError_t __cudaGetKernel(cudaKernel_t *kernel, const void *host) {
-    *kernel = (cudaKernel_t)host;
+cudaError_t __cudaGetKernel(const void **kernel, const void *host) {
+    *kernel = host;
     return cudaSuccess;
 }
 
-cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void **arguments,
+cudaError_t __cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **arguments,
                                size_t shared, cudaStream_t handle) {
     return cudaLaunchKernel(kernel, grid, block, arguments, shared, handle);
 }

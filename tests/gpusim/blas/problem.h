@@ -3,7 +3,7 @@
 #ifndef GPUSIM_BLAS_PROBLEM_H
 #define GPUSIM_BLAS_PROBLEM_H
 
-#include <cublas_api.h>
+#include <cublas_v2.h>
 
 #include "device/streams.h"
 

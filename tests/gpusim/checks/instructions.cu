@@ -86,10 +86,12 @@ __host__ __device__ void bf16(float a, float b, result *&out) {
     const __nv_bfloat162 pair = __floats2bfloat162_rn(a, b);
     SAME(__low2float(pair));
     SAME(__high2float(pair));
+#if CUDART_VERSION >= 12020 /* earlier toolkits have no arithmetic on the host */
     SAME(float(__float2bfloat16(a) + __float2bfloat16(b)));
     SAME(float(__hmul(pair.x, pair.y)));
     SAME(__high2float(__hsub2(pair, __lowhigh2highlow(pair))));
     SAME(float(__hmax(pair.x, __hneg(pair.y))));
+#endif
 }
 
 /* `x` is within 8 of zero. The bounds are a few units in the last place, as NVIDIA documents. */
