@@ -5,10 +5,15 @@
  *     sum of u^2 = mean(R) * sum over j of W[j] / C[j],   where W[j] = sum over i of g^2 / R[i]
  * and a block that holds a whole row knows R[i] at once. So the gradient is read only twice:
  *     adafactor_rows      R, and each band's part of W and of the column sums
- *     adafactor_columns   C, and each span's part of the sum of W / C
+ *     adafactor_spans     C, and each span's part of the sum of W / C
  *     adafactor_scales    mean(R) and the step size
  *     adafactor_step      the weights
- * A vector is a single row with R = 1. */
+ * A vector is a single row with R = 1.
+ *
+ * The sum is symmetric in R and C. So in a wide matrix, whose rows no block can hold, the two
+ * change places: adafactor_columns takes whole columns and finds C, and adafactor_spans then finds
+ * R. Only if its columns are too long as well, or unaligned, is the end of each row read a third
+ * time. */
 #include "cuda/tensor_batch.cuh"
 
 namespace {
@@ -27,23 +32,46 @@ struct AdafactorScales {
     float root_row_mean, step_size;
 };
 
+static_assert(FT_ADAFACTOR_HELD == 4 * kMostThreads);
+
+/* How the first pass divides a tensor: into bands of whole lines, which are its rows or, if it is
+ * wide, its columns. A vector has no lines. */
+struct Banding {
+    bool is_wide;
+    int64_t lines, length;
+
+    __host__ FT_DEVICE explicit Banding(const Tensor &tensor)
+        : is_wide(tensor.columns > FT_ADAFACTOR_HELD && tensor.is_aligned && tensor.rows > 0 &&
+                  tensor.rows <= FT_ADAFACTOR_HELD),
+          lines(is_wide ? tensor.columns : tensor.rows),
+          length(is_wide ? tensor.rows : tensor.columns) {
+    }
+
+    __host__ FT_DEVICE int64_t bands() const {
+        return ft_adafactor_bands(lines);
+    }
+
+    __host__ FT_DEVICE int64_t spans() const {
+        return ft_divide_up(length, FT_ADAFACTOR_SPAN);
+    }
+};
+
 /* A tensor's part of the scratch block. */
-struct AdafactorScratch {
-    int64_t bands, spans;
-    ft_matrix squares, weighted; /* [bands, columns]: sums of g^2 and of g^2 / R */
+struct AdafactorScratch : Banding {
+    ft_matrix squares, weighted; /* [bands, length]: sums of g^2, and of g^2 over its line's mean */
     AdafactorScales *scales;
     double *span_terms;
 
-    FT_DEVICE explicit AdafactorScratch(const Tensor &tensor)
-        : bands(ft_adafactor_bands(tensor.rows)),
-          spans(ft_divide_up(tensor.columns, FT_ADAFACTOR_SPAN)) {
-        squares = tensor.view(tensor.scratch);
-        weighted = tensor.view(address_of<float>(squares, bands, 0));
-        char *rest = tensor.scratch + ft_adafactor_band_scratch(tensor.rows, tensor.columns);
+    FT_DEVICE explicit AdafactorScratch(const Tensor &tensor) : Banding(tensor) {
+        squares = weighted = {tensor.scratch, FT_F32, bands(), length, length};
+        weighted.data = address_of<float>(squares, bands(), 0);
+        char *rest = tensor.scratch + ft_adafactor_band_scratch(lines, length);
         scales = reinterpret_cast<AdafactorScales *>(rest);
         span_terms = reinterpret_cast<double *>(scales + 1);
     }
 };
+
+/* ---- The first pass, by rows --------------------------------------------------------------- */
 
 /* One thread's four columns of a band. */
 struct ColumnSums {
@@ -158,26 +186,144 @@ __global__ __launch_bounds__(kMostThreads,
     }
 }
 
-__global__ void adafactor_columns(const __grid_constant__ Batch batch, AdafactorSettings settings) {
+/* ---- The first pass, by columns ------------------------------------------------------------ */
+
+/* A block holds a strip of whole columns at a time. kLanes neighbouring threads lie across it, each
+ * with four columns of kStripRows rows, so a strip of 1024 rows is 128 bytes wide. */
+constexpr int kStripThreads = 512;
+constexpr int kStripRows = 16;
+
+/* Completes the sums of a strip's columns, and gives 1 / C for this thread's four. The block's
+ * first threads look after one C each: `mean` is NULL in the others, and past the matrix's end. */
+template <int kLanes>
+FT_DEVICE Floats<4> finish_strip(Floats<4> sums, float *mean, float old_mean, int rows,
+                                 const Decay &decay) {
+    constexpr int kWarps = kStripThreads / kWarpSize;
+    __shared__ float4 of_warp[kWarps][kLanes], inverses[kLanes];
+#pragma unroll
+    for (int distance = kWarpSize / 2; distance >= kLanes; distance /= 2) {
+#pragma unroll
+        for (int i = 0; i < 4; i++) {
+            sums[i] += __shfl_xor_sync(kAllLanes, sums[i], distance);
+        }
+    }
+    if (lane_index() < kLanes) {
+        of_warp[warp_index()][lane_index()] = as_float4(sums);
+    }
+    __syncthreads();
+    if (threadIdx.x < 4 * kLanes) {
+        float sum = 0.0F;
+#pragma unroll 4
+        for (int warp = 0; warp < kWarps; warp++) {
+            sum += reinterpret_cast<const float *>(of_warp[warp])[threadIdx.x];
+        }
+        const float new_mean = decay(old_mean, __fdividef(sum, rows) + kAdafactorEpsilon);
+        reinterpret_cast<float *>(inverses)[threadIdx.x] = __frcp_rn(new_mean);
+        if (mean != nullptr) {
+            *mean = new_mean;
+        }
+    }
+    __syncthreads();
+    return as_floats(inverses[threadIdx.x % kLanes]);
+}
+
+template <int kLanes>
+FT_DEVICE void measure_strips(const Tensor &tensor, const AdafactorSettings &settings, int band) {
+    constexpr int kWidth = 4 * kLanes;
+    constexpr int kRowStep = kStripThreads / kLanes;
+    const int rows = tensor.rows;
+    const int columns = tensor.columns;
+    const int bands = ft_adafactor_bands(columns);
+    const int band_columns = (columns + bands * kWidth - 1) / (bands * kWidth) * kWidth;
+    const int end = min((band + 1) * band_columns, columns);
+    const int own_row = threadIdx.x / kLanes;
+    float squares[kStripRows] = {}, weighted[kStripRows] = {};
+#pragma unroll 1
+    for (int first = band * band_columns; first < end; first += kWidth) {
+        const bool has_mean = threadIdx.x < min(kWidth, end - first);
+        float *mean = has_mean ? tensor.state[1] + first + threadIdx.x : nullptr;
+        const float old_mean = has_mean ? *mean : 0.0F;
+        const int column = first + 4 * (threadIdx.x % kLanes);
+        const int rows_left = column < end ? rows - own_row : 0;
+        /* One address that moves on: the compiler would keep an offset for each row. */
+        const float *source = tensor.gradient + int64_t{own_row} * columns + column;
+        Floats<4> held[kStripRows] = {};
+#pragma unroll
+        for (int i = 0; i < kStripRows; i++, source += int64_t{kRowStep} * columns) {
+            if (i * kRowStep < rows_left) {
+                held[i] = Fp32x4::load(as_row(source, 4), 0, 0);
+            }
+        }
+        Floats<4> sums = {};
+#pragma unroll
+        for (int i = 0; i < kStripRows; i++) {
+#pragma unroll
+            for (int j = 0; j < 4; j++) {
+                const float gradient = settings.gradient_scale * held[i][j];
+                held[i][j] = gradient * gradient;
+            }
+            sums += held[i];
+            squares[i] += sum_of(held[i]);
+        }
+        const Floats<4> inverses = finish_strip<kLanes>(sums, mean, old_mean, rows, settings.decay);
+#pragma unroll
+        for (int i = 0; i < kStripRows; i++) {
+            weighted[i] = add_dot(weighted[i], held[i], inverses);
+        }
+    }
+    const AdafactorScratch scratch(tensor);
+#pragma unroll
+    for (int i = 0; i < kStripRows; i++) {
+        const int row = own_row + i * kRowStep;
+        squares[i] = reduce_lanes<Sum, kLanes>(squares[i]);
+        weighted[i] = reduce_lanes<Sum, kLanes>(weighted[i]);
+        if (threadIdx.x % kLanes == 0 && row < rows) {
+            *address_of<float>(scratch.squares, band, row) = squares[i];
+            *address_of<float>(scratch.weighted, band, row) = weighted[i];
+        }
+    }
+}
+
+__global__ __launch_bounds__(kStripThreads,
+                             1) void adafactor_columns(const __grid_constant__ Batch batch,
+                                                       AdafactorSettings settings) {
+    constexpr int kVectors = kStripThreads * kStripRows;
+    static_assert(2 * FT_ADAFACTOR_HELD <= kVectors, "a strip is at least a sector wide");
+    unsigned band;
+    const Tensor &tensor = batch.find(band);
+    if (8 * tensor.rows <= kVectors) {
+        measure_strips<8>(tensor, settings, band);
+    } else if (4 * tensor.rows <= kVectors) {
+        measure_strips<4>(tensor, settings, band);
+    } else {
+        measure_strips<2>(tensor, settings, band);
+    }
+}
+
+/* ---- From the bands' sums to the step ------------------------------------------------------ */
+
+/* A thread takes one place along the lines. */
+__global__ void adafactor_spans(const __grid_constant__ Batch batch, AdafactorSettings settings) {
     unsigned span;
     const Tensor &tensor = batch.find(span);
     const AdafactorScratch scratch(tensor);
-    const int64_t column = int64_t{span} * FT_ADAFACTOR_SPAN + threadIdx.x;
+    const int64_t place = int64_t{span} * FT_ADAFACTOR_SPAN + threadIdx.x;
     double term = 0.0;
-    if (column < tensor.columns) {
+    if (place < scratch.length) {
         float squares = 0.0F;
         float weighted = 0.0F;
-        if (tensor.rows == 0) {
-            const float gradient = settings.gradient_scale * tensor.gradient[column];
+        if (scratch.lines == 0) {
+            const float gradient = settings.gradient_scale * tensor.gradient[place];
             squares = weighted = gradient * gradient;
         }
 #pragma unroll 4
-        for (int band = 0; band < scratch.bands; band++) {
-            squares += *address_of<float>(scratch.squares, band, column);
-            weighted += *address_of<float>(scratch.weighted, band, column);
+        for (int band = 0; band < scratch.bands(); band++) {
+            squares += *address_of<float>(scratch.squares, band, place);
+            weighted += *address_of<float>(scratch.weighted, band, place);
         }
-        float &mean = tensor.state[1][column];
-        mean = settings.decay(mean, squares / tensor.stored_rows() + kAdafactorEpsilon);
+        float &mean = tensor.state[scratch.is_wide ? 0 : 1][place];
+        const int64_t terms = scratch.lines == 0 ? 1 : scratch.lines;
+        mean = settings.decay(mean, squares / terms + kAdafactorEpsilon);
         term = static_cast<double>(weighted) / mean;
     }
     term = reduce_block<Sum>(term);
@@ -195,7 +341,7 @@ __global__ void adafactor_scales(const __grid_constant__ Batch batch, AdafactorS
         sums[0] += tensor.state[0][row];
     }
 #pragma unroll 1
-    for (int64_t span = threadIdx.x; span < scratch.spans; span += blockDim.x) {
+    for (int64_t span = threadIdx.x; span < scratch.spans(); span += blockDim.x) {
         sums[1] += scratch.span_terms[span];
     }
     reduce_block<Sum>(sums);
@@ -257,10 +403,17 @@ void run_adafactor(ft_device *device, Batch &batch, const AdafactorSettings &set
                    unsigned row_threads) {
     const char *name = "adafactor";
     launch_batch(device, name, adafactor_rows, batch, settings, row_threads,
-                 [](const Tensor &tensor) { return ft_adafactor_bands(tensor.rows); });
-    launch_batch(
-        device, name, adafactor_columns, batch, settings, FT_ADAFACTOR_SPAN,
-        [](const Tensor &tensor) { return ft_divide_up(tensor.columns, FT_ADAFACTOR_SPAN); });
+                 [](const Tensor &tensor) {
+                     const Banding banding(tensor);
+                     return banding.is_wide ? 0 : banding.bands();
+                 });
+    launch_batch(device, name, adafactor_columns, batch, settings, kStripThreads,
+                 [](const Tensor &tensor) {
+                     const Banding banding(tensor);
+                     return banding.is_wide ? banding.bands() : 0;
+                 });
+    launch_batch(device, name, adafactor_spans, batch, settings, FT_ADAFACTOR_SPAN,
+                 [](const Tensor &tensor) { return Banding(tensor).spans(); });
     launch(device, name, adafactor_scales, {dim3(batch.count), kThreads}, batch, settings);
     launch_batch(device, name, adafactor_step, batch, settings, kPatchThreads,
                  [](const Tensor &tensor) {
@@ -282,7 +435,8 @@ void adafactor_of_width(ft_device *device, const ft_update &update, unsigned row
             continue;
         }
         Tensor tensor = describe(update.tensors[i], update);
-        const size_t bytes = ft_adafactor_scratch(tensor.rows, tensor.columns);
+        const Banding banding(tensor);
+        const size_t bytes = ft_adafactor_scratch(banding.lines, banding.length);
         char *scratch = static_cast<char *>(ft_cuda_scratch(device, bytes, "adafactor"));
         if (scratch == nullptr) {
             return;
@@ -302,7 +456,8 @@ void adafactor_of_width(ft_device *device, const ft_update &update, unsigned row
 } // namespace
 
 cudaError_t ft_cuda_load_adafactor(void) {
-    return load_all(adafactor_rows, adafactor_columns, adafactor_scales, adafactor_step);
+    return load_all(adafactor_rows, adafactor_columns, adafactor_spans, adafactor_scales,
+                    adafactor_step);
 }
 
 void ft_cuda_adafactor(ft_device *device, const ft_update *op) {

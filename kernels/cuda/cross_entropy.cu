@@ -1,50 +1,20 @@
 /* The loss and its gradient. A block takes a row, and holds up to 32768 logits in registers: all of
  * T5's vocabulary is read once and exponentiated once. What a larger one has beyond is read twice.
  */
-#include <float.h>
-
-#include "cuda/reduce.cuh"
+#include "cuda/logits.cuh"
 
 namespace {
 
 constexpr int kHeldVectors = 8;
 
-FT_DEVICE float sum_of(const Floats<4> &values) {
-    return (values[0] + values[1]) + (values[2] + values[3]);
-}
-
-FT_DEVICE float largest_of(const Floats<4> &values) {
-    return fmaxf(fmaxf(values[0], values[1]), fmaxf(values[2], values[3]));
-}
-
-FT_DEVICE Floats<4> exponentiate(Floats<4> logits, float largest) {
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        logits[i] = __expf(logits[i] - largest);
-    }
-    return logits;
-}
-
 /* What is known of a row from the logits seen so far. */
-struct Totals {
-    float largest = -FLT_MAX; /* finite, so that a logit of -inf weighs nothing */
-    float weights = 0.0F;     /* the sum of exp(logit - largest) */
+struct Totals : ExpSum {
     float logits = 0.0F;
 
-    FT_DEVICE void rebase(float new_largest) {
-        weights *= __expf(largest - new_largest);
-        largest = new_largest;
-    }
-
     /* Only the first `count` are in the row. The others are zero. */
-    FT_DEVICE void add(Floats<4> values, int count) {
+    FT_DEVICE void add(const Floats<4> &values, int count) {
         logits += sum_of(values);
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            values[i] = i < count ? values[i] : -INFINITY;
-        }
-        rebase(fmaxf(largest, largest_of(values)));
-        weights += sum_of(exponentiate(values, largest));
+        ExpSum::add(values, count);
     }
 
     FT_DEVICE float loss(float label_logit, float smoothing, int columns) const {
@@ -94,21 +64,6 @@ template <int kHeld> struct HeldLogits {
         totals.logits = sums[1];
     }
 };
-
-/* These two take any part of this block's row: a vocabulary need not be whole vectors. */
-template <class Access> FT_DEVICE Floats<4> load_ragged(const ft_matrix &matrix, int64_t column) {
-    return column + 4 <= matrix.columns ? Access::load(matrix, blockIdx.x, column)
-                                        : Elements::load(matrix, blockIdx.x, column);
-}
-
-template <class Access>
-FT_DEVICE void store_ragged(const ft_matrix &matrix, int64_t column, const Floats<4> &values) {
-    if (column + 4 <= matrix.columns) {
-        Access::store(matrix, blockIdx.x, column, values);
-    } else {
-        Elements::store(matrix, blockIdx.x, column, values);
-    }
-}
 
 template <class Access, int kHeld>
 FT_DEVICE void store_gradient(const ft_cross_entropy &op, int label, HeldLogits<kHeld> &held,

@@ -83,8 +83,29 @@ template <class Access> __global__ void embed(ft_embed op, Cover cover) {
     });
 }
 
-/* A thread adds up all the rows of one id, in ascending order. */
-template <class Access> __global__ void embed_backward(ft_embed op, Cover cover) {
+/* Adds rows order[member ..] to the total, kRows at a time, until fewer than that are left. */
+template <class Access, int kRows>
+FT_DEVICE void add_members(const ft_embed &op, int32_t &member, int32_t end, int64_t column,
+                           Floats<4> &total) {
+#pragma unroll 1
+    for (; member + kRows <= end; member += kRows) {
+        Floats<4> gradients[kRows];
+#pragma unroll
+        for (int i = 0; i < kRows; i++) {
+            gradients[i] = Access::load(op.rows, op.lookup.order[member + i], column);
+        }
+#pragma unroll
+        for (int i = 0; i < kRows; i++) {
+            total += gradients[i];
+        }
+    }
+}
+
+/* A thread adds up all the rows of one id, in ascending order. The kernel lasts as long as the
+ * commonest id, which may have a tenth of the rows, so a thread waits for many at once. The launch
+ * bounds give it the registers for that. */
+template <class Access>
+__global__ __launch_bounds__(kThreads, 2) void embed_backward(ft_embed op, Cover cover) {
     const int64_t group = cover.own_row();
     if (group >= cover.rows) {
         return;
@@ -97,14 +118,11 @@ template <class Access> __global__ void embed_backward(ft_embed op, Cover cover)
     const int32_t id = op.lookup.ids[op.lookup.order[first]];
     cover.for_own_vectors<4>([&](int64_t column) {
         Floats<4> total = Access::Fp32::load(op.table, id, column);
-#pragma unroll 4
-        for (int32_t member = first; member < end; member++) {
-            const Floats<4> gradient = Access::load(op.rows, op.lookup.order[member], column);
-#pragma unroll
-            for (int i = 0; i < 4; i++) {
-                total[i] += gradient[i];
-            }
+        int32_t member = first;
+        if constexpr (Access::kIsVectors) {
+            add_members<Access, 16>(op, member, end, column, total);
         }
+        add_members<Access, 1>(op, member, end, column, total);
         Access::Fp32::store(op.table, id, column, total);
     });
 }

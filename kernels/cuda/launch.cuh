@@ -10,6 +10,14 @@ constexpr unsigned kAllLanes = 0xffffffffU;
 /* nvcc's own heuristics may leave a helper out of line, which would put its arrays in memory. */
 #define FT_DEVICE __device__ __forceinline__
 
+FT_DEVICE int lane_index() {
+    return threadIdx.x % kWarpSize;
+}
+
+FT_DEVICE int warp_index() {
+    return threadIdx.x / kWarpSize;
+}
+
 struct LaunchShape {
     dim3 blocks;
     dim3 threads;

@@ -27,32 +27,37 @@ FT_DEVICE Value reduce_lanes(Value value) {
     return value;
 }
 
-/* Over a one-dimensional block of whole warps, for several values at the price of one barrier
- * pair. It may be called again at once. */
+/* Over blockDim.x threads, which are whole warps, for several values at the price of one barrier
+ * pair. It may be called again at once. In a block of several such teams, `team` is threadIdx.y. */
 template <class Combine, class Value, int kCount>
-FT_DEVICE void reduce_block(Value (&values)[kCount]) {
+FT_DEVICE void reduce_block(Value (&values)[kCount], unsigned team = 0) {
     __shared__ Value of_warp[kCount][kWarpSize];
     const unsigned lane = threadIdx.x % kWarpSize;
+    const unsigned warps = blockDim.x / kWarpSize;
 #pragma unroll
     for (int i = 0; i < kCount; i++) {
         values[i] = reduce_lanes<Combine>(values[i]);
         if (lane == 0) {
-            of_warp[i][threadIdx.x / kWarpSize] = values[i];
+            of_warp[i][team * warps + threadIdx.x / kWarpSize] = values[i];
         }
     }
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < kCount; i++) {
-        const Value part = lane < blockDim.x / kWarpSize ? of_warp[i][lane] : Combine::kIdentity;
+        const Value part = lane < warps ? of_warp[i][team * warps + lane] : Combine::kIdentity;
         values[i] = reduce_lanes<Combine>(part);
     }
     __syncthreads();
 }
 
-template <class Combine, class Value> FT_DEVICE Value reduce_block(Value value) {
+template <class Combine, class Value> FT_DEVICE Value reduce_block(Value value, unsigned team = 0) {
     Value values[] = {value};
-    reduce_block<Combine>(values);
+    reduce_block<Combine>(values, team);
     return values[0];
+}
+
+FT_DEVICE float sum_of(const Floats<4> &values) {
+    return (values[0] + values[1]) + (values[2] + values[3]);
 }
 
 /* total + a . b, rounded the same way wherever it is inlined. */

@@ -19,8 +19,11 @@ enum {
     FT_SCRATCH_ALIGNMENT = 256,
     FT_BACKWARD_TILE_ROWS = 64, /* queries or keys that one block of attention's backward owns */
     FT_QUERY_RECORD_BYTES = 16, /* what its first kernel tells the second, per query and head */
+    FT_NORM_BLOCK_ROWS = 8,
+    FT_NORM_MOST_BLOCKS = 1024,
     FT_SUM_SQUARES_BLOCKS = 1024,
-    FT_ADAFACTOR_SPAN = 256, /* columns whose statistics one block finishes */
+    FT_ADAFACTOR_HELD = 4096, /* the longest row or column that a block holds in registers */
+    FT_ADAFACTOR_SPAN = 256,  /* columns whose statistics one block finishes */
 };
 
 FT_SHAPE_FUNCTION int64_t ft_divide_up(int64_t count, int64_t step) {
@@ -56,10 +59,9 @@ FT_SHAPE_FUNCTION size_t ft_bias_partials_scratch(int64_t rows, int32_t sequence
     return ft_scratch_part(tiles * heads * (2 * reach + 1), sizeof(float));
 }
 
-/* A block takes eight rows or more, to spread the cost of the weight and its gradient, unless that
- * would leave most of a GPU idle. */
+/* A block takes eight rows or more, to spread the cost of the weight and its gradient. */
 FT_SHAPE_FUNCTION int64_t ft_norm_blocks(int64_t rows) {
-    return rows < 1024 ? ft_at_most(rows, 128) : ft_at_most(rows / 8, 1024);
+    return ft_at_most(ft_divide_up(rows, FT_NORM_BLOCK_ROWS), FT_NORM_MOST_BLOCKS);
 }
 
 /* A weight gradient for each block. */
@@ -72,7 +74,8 @@ FT_SHAPE_FUNCTION size_t ft_terms_scratch(int64_t terms) {
     return ft_scratch_part(terms, sizeof(double));
 }
 
-/* Adafactor sums a matrix's columns over bands of rows. */
+/* Adafactor sums a matrix's columns over bands of rows. For a wide one the two change places, in
+ * this function and the next two. */
 FT_SHAPE_FUNCTION int64_t ft_adafactor_bands(int64_t rows) {
     return ft_at_most(ft_divide_up(rows, 64), 256);
 }

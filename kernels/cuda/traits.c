@@ -24,6 +24,8 @@ static size_t scratch_bytes(const ft_traits *traits, const ft_limits *limits) {
         ft_terms_scratch(limits->rows),
         ft_terms_scratch(FT_SUM_SQUARES_BLOCKS),
         ft_adafactor_scratch(limits->tensor_rows, limits->tensor_columns),
+        ft_adafactor_scratch(limits->tensor_columns,
+                             ft_at_most(limits->tensor_rows, FT_ADAFACTOR_HELD)),
     };
     size_t largest = 0;
     for (size_t i = 0; i < sizeof needs / sizeof needs[0]; i++) {

@@ -16,7 +16,23 @@ template <int kCount> struct Floats {
     FT_DEVICE float operator[](int i) const {
         return values[i];
     }
+
+    FT_DEVICE void operator+=(const Floats &other) {
+#pragma unroll
+        for (int i = 0; i < kCount; i++) {
+            values[i] += other[i];
+        }
+    }
 };
+
+/* In shared memory they are a float4, whose alignment lets one instruction move them. */
+FT_DEVICE float4 as_float4(const Floats<4> &four) {
+    return {four[0], four[1], four[2], four[3]};
+}
+
+FT_DEVICE Floats<4> as_floats(const float4 four) {
+    return {four.x, four.y, four.z, four.w};
+}
 
 /* ---- bf16, two to a word ------------------------------------------------------------------- */
 

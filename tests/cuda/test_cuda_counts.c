@@ -76,22 +76,28 @@ static const char *type_name(ft_dtype type) {
     return type == FT_BF16 ? "bf16" : "fp32";
 }
 
-static void check_traffic(const char *name, ft_dtype type, int64_t minimum, counts seen) {
+/* `shape` is the operand that gives the table its size and type. A kernel that is known to miss the
+ * limit, by reading `reread` bytes again, is held to it for all the rest. */
+static void check_traffic(const char *name, ft_matrix shape, int64_t minimum, int64_t reread,
+                          counts seen) {
     const int64_t moved = seen.sectors * SECTOR_BYTES;
-    const double ratio = (double)moved / (double)minimum;
-    printf("| %s | %s | %lld | %lld | %.3f |\n", name, type_name(type), (long long)minimum,
-           (long long)moved, ratio);
+    printf("| %s | %lld x %lld | %s | %lld | %.3f |\n", name, (long long)shape.rows,
+           (long long)shape.columns, type_name(shape.type), (long long)minimum,
+           (double)moved / (double)minimum);
+    const double ratio = (double)(moved - reread) / (double)minimum;
     EXPECT(ratio >= 1 && ratio <= ALLOWED_EXCESS, "%s in %s moves %.3f times its minimum", name,
-           type_name(type), ratio);
+           type_name(shape.type), ratio);
 }
 
 /* `call` must only launch: its operands exist already. */
-#define EXPECT_TRAFFIC(name, type, minimum, call)                                                  \
+#define EXPECT_REREADING(call, name, shape, minimum, reread)                                       \
     do {                                                                                           \
         const size_t used = memory_now().used_bytes;                                               \
         (call);                                                                                    \
-        check_traffic((name), (type), (minimum), take_counts(used));                               \
+        check_traffic((name), (shape), (minimum), (reread), take_counts(used));                    \
     } while (0)
+
+#define EXPECT_TRAFFIC(call, name, shape, minimum) EXPECT_REREADING(call, name, shape, minimum, 0)
 
 static int64_t bytes_of(ft_matrix matrix) {
     return matrix.rows * matrix.columns * (int64_t)ft_dtype_bytes(matrix.type);
@@ -107,31 +113,28 @@ static ft_dropout new_dropout(int64_t rows) {
 
 /* ---- Memory-bound kernels ------------------------------------------------------------------ */
 
-/* The fewest rows that give each block eight. With more, the excess only falls. */
-static void count_norms(ft_dtype type) {
-    enum { ROWS = 1024, WIDTH = 512 };
-    const ft_matrix sum = new_matrix(FT_F32, ROWS, WIDTH);
-    const ft_matrix normed = new_matrix(type, ROWS, WIDTH);
-    const ft_norm forward = {sum, normed, new_dropout(ROWS), sum, new_floats(WIDTH), 1, normed};
-    EXPECT_TRAFFIC("norm", type, 2 * bytes_of(sum) + 2 * bytes_of(normed),
-                   backend->norm(device, &forward));
+static void count_norms(ft_dtype type, int64_t rows) {
+    enum { WIDTH = 512 };
+    const ft_matrix sum = new_matrix(FT_F32, rows, WIDTH);
+    const ft_matrix normed = new_matrix(type, rows, WIDTH);
+    const int64_t both = bytes_of(sum) + bytes_of(normed);
+    const ft_norm forward = {sum, normed, new_dropout(rows), sum, new_floats(WIDTH), 1, normed};
+    EXPECT_TRAFFIC(backend->norm(device, &forward), "norm", normed, 2 * both);
     const ft_norm again = {
         .residual = sum, .weight = forward.weight, .epsilon = 1, .normed = normed};
-    EXPECT_TRAFFIC("norm, no branch", type, bytes_of(sum) + bytes_of(normed),
-                   backend->norm(device, &again));
+    EXPECT_TRAFFIC(backend->norm(device, &again), "norm, no branch", normed, both);
     const ft_norm_backward backward = {
         .sum = sum,
         .weight = forward.weight,
         .epsilon = 1,
         .normed = normed,
-        .sum_gradient = new_matrix(FT_F32, ROWS, WIDTH),
+        .sum_gradient = new_matrix(FT_F32, rows, WIDTH),
         .accumulate = true,
         .weight_gradient = new_floats(WIDTH),
         .dropout = forward.dropout,
-        .branch_gradient = new_matrix(type, ROWS, WIDTH),
+        .branch_gradient = new_matrix(type, rows, WIDTH),
     };
-    EXPECT_TRAFFIC("norm_backward", type, 3 * bytes_of(sum) + 3 * bytes_of(normed),
-                   backend->norm_backward(device, &backward));
+    EXPECT_TRAFFIC(backend->norm_backward(device, &backward), "norm_backward", normed, 3 * both);
 }
 
 static void count_activations(ft_dtype type, bool gated) {
@@ -140,10 +143,11 @@ static void count_activations(ft_dtype type, bool gated) {
                               new_matrix(type, ROWS, gated ? 2 * WIDTH : WIDTH),
                               new_matrix(type, ROWS, WIDTH), new_dropout(ROWS)};
     const int64_t both = bytes_of(op.hidden) + bytes_of(op.output);
-    EXPECT_TRAFFIC(gated ? "activation, gated" : "activation", type, both,
-                   backend->activation(device, &op));
-    EXPECT_TRAFFIC(gated ? "activation_backward, gated" : "activation_backward", type, 2 * both,
-                   backend->activation_backward(device, &op));
+    EXPECT_TRAFFIC(backend->activation(device, &op), gated ? "activation, gated" : "activation",
+                   op.output, both);
+    EXPECT_TRAFFIC(backend->activation_backward(device, &op),
+                   gated ? "activation_backward, gated" : "activation_backward", op.output,
+                   2 * both);
 }
 
 /* Every row has an id of its own going forward, and shares it with three others going back. */
@@ -158,59 +162,155 @@ static void count_embeddings(ft_dtype type) {
     const int32_t *each_row = uploaded(counting, sizeof counting);
     const ft_matrix rows = new_matrix(type, ROWS, WIDTH);
     const ft_embed forward = {new_matrix(type, ROWS, WIDTH), rows, {.ids = each_row}};
-    EXPECT_TRAFFIC("embed", type, 2 * bytes_of(rows), backend->embed(device, &forward));
+    EXPECT_TRAFFIC(backend->embed(device, &forward), "embed", rows, 2 * bytes_of(rows));
     const ft_embed backward = {
         new_matrix(FT_F32, GROUPS, WIDTH),
         rows,
         {uploaded(ids, sizeof ids), each_row, uploaded(starts, sizeof starts), GROUPS}};
-    EXPECT_TRAFFIC("embed_backward", type, bytes_of(rows) + 2 * bytes_of(backward.table),
-                   backend->embed_backward(device, &backward));
+    EXPECT_TRAFFIC(backend->embed_backward(device, &backward), "embed_backward", rows,
+                   bytes_of(rows) + 2 * bytes_of(backward.table));
 }
 
-static void count_cast_and_loss(ft_dtype type) {
-    enum { ROWS = 4, VOCABULARY = 32128 };
-    const ft_cast cast = {new_matrix(FT_F32, ROWS, VOCABULARY), new_matrix(type, ROWS, VOCABULARY),
-                          new_dropout(ROWS)};
-    const int64_t both = bytes_of(cast.input) + bytes_of(cast.output);
-    EXPECT_TRAFFIC("cast", type, both, backend->cast(device, &cast));
-    const ft_cross_entropy loss = {cast.input,  filled_block(ROWS * sizeof(int32_t), 0), 0.1F, 1,
-                                   cast.output, filled_block(sizeof(double), 0)};
-    EXPECT_TRAFFIC("cross_entropy", type, both, backend->cross_entropy(device, &loss));
+static void count_casts(ft_dtype type) {
+    enum { ROWS = 64, WIDTH = 512 };
+    const ft_matrix output = new_matrix(type, ROWS, WIDTH);
+    const ft_cast cast = {new_matrix(FT_F32, ROWS, WIDTH), output, new_dropout(ROWS)};
+    EXPECT_TRAFFIC(backend->cast(device, &cast), "cast", output,
+                   bytes_of(cast.input) + bytes_of(output));
+    const ft_blend blend = {new_matrix(type, ROWS, WIDTH), output, cast.dropout, 1, 1};
+    EXPECT_TRAFFIC(backend->blend(device, &blend), "blend", output, 3 * bytes_of(output));
+}
+
+/* No gradient can be written before the whole row is read, and a block holds only so much of it. */
+static void count_loss(ft_dtype type, int64_t vocabulary) {
+    enum { ROWS = 2, HELD_LOGITS = 32768 };
+    const ft_cross_entropy op = {.logits = new_matrix(FT_F32, ROWS, vocabulary),
+                                 .labels = filled_block(ROWS * sizeof(int32_t), 0),
+                                 .smoothing = 0.1F,
+                                 .gradient_scale = 1,
+                                 .gradient = new_matrix(type, ROWS, vocabulary),
+                                 .loss_sum = filled_block(sizeof(double), 0)};
+    const int64_t beyond = vocabulary > HELD_LOGITS ? vocabulary - HELD_LOGITS : 0;
+    EXPECT_REREADING(backend->cross_entropy(device, &op), "cross_entropy", op.gradient,
+                     bytes_of(op.logits) + bytes_of(op.gradient),
+                     ROWS * beyond * (int64_t)sizeof(float));
+}
+
+/* A matrix, with a working copy if the type is bf16. */
+static ft_trained_tensor new_tensor(ft_dtype type, int64_t rows, int64_t columns) {
+    const int64_t count = rows * columns;
+    return (ft_trained_tensor){rows,
+                               columns,
+                               new_floats(count),
+                               type == FT_BF16 ? new_matrix(type, rows, columns).data : NULL,
+                               new_floats(count),
+                               .state = {new_floats(count), new_floats(count)}};
+}
+
+/* `transfers` is how often the least possible update moves an fp32 array of that shape. */
+static void count_update(const char *name, void (*optimizer)(ft_device *, const ft_update *),
+                         int transfers, ft_matrix shape) {
+    const ft_trained_tensor tensor = new_tensor(shape.type, shape.rows, shape.columns);
+    const ft_update update = {&tensor, 1, 1, 1, 1e-3, 0.9, 0.999, 1e-8};
+    const int64_t bytes = shape.rows * shape.columns * (int64_t)sizeof(float);
+    EXPECT_TRAFFIC(optimizer(device, &update), name, shape,
+                   transfers * bytes + (shape.type == FT_BF16 ? bytes_of(shape) : 0));
 }
 
 /* Adafactor cannot step before it has seen the whole gradient, so its minimum reads that twice. */
-static void count_update(ft_dtype type) {
-    enum { ROWS = 128, COLUMNS = 1024, COUNT = ROWS * COLUMNS };
-    const int64_t bytes = COUNT * sizeof(float);
-    const int64_t copy_bytes = type == FT_BF16 ? bytes / 2 : 0;
-    const ft_trained_tensor tensor = {
-        ROWS,
-        COLUMNS,
-        new_floats(COUNT),
-        type == FT_BF16 ? filled_block(copy_bytes, 0) : NULL,
-        new_floats(COUNT),
-        .state = {new_floats(COUNT), new_floats(COUNT)},
-    };
-    const ft_update update = {&tensor, 1, 1, 1, 1e-3, 0.9, 0.999, 1e-8};
-    EXPECT_TRAFFIC("adamw", type, 7 * bytes + copy_bytes, backend->adamw(device, &update));
-    EXPECT_TRAFFIC("adafactor", type, 4 * bytes + copy_bytes, backend->adafactor(device, &update));
-    if (type == FT_F32) {
-        double *sum = filled_block(sizeof *sum, 0);
-        EXPECT_TRAFFIC("sum_squares", type, bytes,
-                       backend->sum_squares(device, tensor.gradient, COUNT, sum));
+static void count_updates(ft_dtype type) {
+    const ft_matrix narrow = {.type = type, .rows = 128, .columns = 1024};
+    count_update("adamw", backend->adamw, 7, narrow);
+    count_update("adafactor", backend->adafactor, 4, narrow);
+    count_update("adafactor", backend->adafactor, 4,
+                 (ft_matrix){.type = type, .rows = 64, .columns = 16384});
+}
+
+static void count_sum_squares(void) {
+    const ft_matrix values = new_matrix(FT_F32, 128, 1024);
+    double *sum = filled_block(sizeof *sum, 0);
+    EXPECT_TRAFFIC(backend->sum_squares(device, values.data, values.rows * values.columns, sum),
+                   "sum_squares", values, bytes_of(values));
+}
+
+/* ---- Decoding ------------------------------------------------------------------------------ */
+
+enum { HEADS = 8, HEAD_SIZE = 64, INNER = HEADS * HEAD_SIZE, BEAMS = 4, KEYS = 101 };
+
+/* Each beam has keys of its own, or all have the same. */
+static ft_cached_attention new_decoding_step(ft_dtype type, bool shares_keys) {
+    int32_t starts[BEAMS], lengths[BEAMS];
+    for (int32_t beam = 0; beam < BEAMS; beam++) {
+        starts[beam] = shares_keys ? 0 : beam * KEYS;
+        lengths[beam] = KEYS;
     }
+    return (ft_cached_attention){
+        .heads = HEADS,
+        .head_size = HEAD_SIZE,
+        .queries = BEAMS,
+        .query = new_matrix(type, BEAMS, INNER),
+        .cache = new_matrix(type, starts[BEAMS - 1] + KEYS, 2 * (int64_t)INNER),
+        .starts = uploaded(starts, sizeof starts),
+        .counts = uploaded(lengths, sizeof lengths),
+        .context = new_matrix(type, BEAMS, INNER),
+    };
+}
+
+static void count_decoding_step(const char *name, const ft_cached_attention *op, int64_t reread) {
+    EXPECT_REREADING(backend->cached_attention(device, op), name, op->cache,
+                     bytes_of(op->cache) + bytes_of(op->query) + bytes_of(op->context), reread);
+}
+
+static void count_cached_attention(ft_dtype type) {
+    enum { REACH = 128 };
+    ft_cached_attention op = new_decoding_step(type, false);
+    count_decoding_step("cached_attention, cross", &op, 0);
+
+    int32_t places[BEAMS * KEYS];
+    for (int32_t i = 0; i < BEAMS * KEYS; i++) {
+        places[i] = i % KEYS * BEAMS + i / KEYS;
+    }
+    op.places = uploaded(places, sizeof places);
+    op.newest = new_matrix(type, BEAMS, op.cache.columns);
+    op.bias = new_floats((2 * REACH + 1) * (int64_t)HEADS);
+    op.reach = REACH;
+    count_decoding_step("cached_attention, self", &op, 0);
+
+    /* Each query asks for its keys itself, so sharing them is left to the hardware's cache. */
+    op = new_decoding_step(type, true);
+    count_decoding_step("cached_attention, shared keys", &op, (BEAMS - 1) * bytes_of(op.cache));
+}
+
+/* As for a beam search, with a few bans. */
+static void count_top_tokens(int64_t vocabulary) {
+    enum { COUNT = 2 * BEAMS };
+    const int32_t banned[] = {1, 7, 40, 900};
+    const int32_t ban_starts[] = {0, FT_COUNT(banned)};
+    const ft_top_tokens op = {
+        new_matrix(FT_F32, 1, vocabulary),        COUNT,
+        uploaded(banned, sizeof banned),          uploaded(ban_starts, sizeof ban_starts),
+        filled_block(COUNT * sizeof(int32_t), 0), new_floats(COUNT)};
+    EXPECT_TRAFFIC(backend->top_tokens(device, &op), "top_tokens", op.logits, bytes_of(op.logits));
 }
 
 static void memory_bound_kernels_move_little_more_than_they_must(void) {
+    enum { T5_VOCABULARY = 32128, MT5_VOCABULARY = 250112 };
     if (COUNTED()) {
         for (ft_dtype type = FT_F32; type <= FT_BF16; type++) {
-            count_norms(type);
+            count_norms(type, 64); /* the fewest that a batch has */
+            count_norms(type, 1024);
             count_activations(type, false);
             count_activations(type, true);
             count_embeddings(type);
-            count_cast_and_loss(type);
-            count_update(type);
+            count_casts(type);
+            count_loss(type, T5_VOCABULARY);
+            count_loss(type, MT5_VOCABULARY);
+            count_updates(type);
+            count_cached_attention(type);
         }
+        count_sum_squares();
+        count_top_tokens(T5_VOCABULARY);
+        count_top_tokens(MT5_VOCABULARY);
     }
 }
 

@@ -22,6 +22,7 @@ static const cached_case cases[] = {
     {"self, within reach", 3, 8, {5, 16, 17, 2}, .reach = 40},
     {"cross", 2, 64, {150, 150, 1, 1, 32}, .filler = 1},
     {"wide heads", 1, 128, {33, 20}, .reach = 7},
+    {"wide heads, in a pair and alone", 3, 96, {41, 3}, .filler = 1, .reach = 7},
     {"the widest heads", 1, FT_MAX_HEAD_SIZE, {18}, .reach = 3},
     {"many heads", 11, 4, {7, 19}, .filler = 1, .reach = 5},
     {"large scores", 1, 64, {70, 70}, .deviation = 12},

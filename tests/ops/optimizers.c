@@ -36,10 +36,20 @@ static const update_case cases[] = {
     {"thin", 5, 1, 0.5, .shapes = {{1, 1}, {0, 1}, {1, 70}, {70, 1}}},
     {"tall, wide and long", 7, 1, 0.5, .shapes = {{1100, 12}, {5, 2060}, {0, 9001}}},
     {"very wide, very tall", 7, 1, 0.5, .shapes = {{67, 4100}, {3, 4099}, {16385, 4}}},
+    {"wide, clipped", 7, 1, 0.05, .shapes = {{3, 16500}, {0, 4100}, {1, 4104}}},
     {"many tensors", 4, 1, 0.5, .shapes = {{3, 8}, {0, 8}, {5, 4}}, .repeats = 29},
     {"odd", 9, 1, 0.5, .shapes = {{67, 37}, {0, 131}}, .misaligned = true},
     {"enough to share out", 6, 1, 0.5, .shapes = {{131, 520}}},
     {"even sizes off the boundary", 9, 1, 2, .shapes = {{16, 64}, {0, 64}}, .misaligned = true},
+};
+
+/* A GPU lays its threads over a matrix of over 4096 columns according to the number of rows. */
+static const update_case large_cases[] = {
+    {"1024 rows", 7, 1, 0.05, .shapes = {{1024, 4100}}},
+    {"over 1024 rows", 7, 1, 0.05, .shapes = {{1025, 4100}}},
+    {"over 2048 rows", 7, 1, 0.05, .shapes = {{2049, 4100}}},
+    {"4096 rows", 7, 1, 0.05, .shapes = {{4096, 4100}}},
+    {"over 4096 rows", 7, 1, 0.05, .shapes = {{4097, 4100}}},
 };
 
 /* A vector is held as one row. */
@@ -227,4 +237,12 @@ void adamw(void) {
 
 void adafactor(void) {
     RUN_CASES(cases, run_adafactor);
+}
+
+void adafactor_on_large_matrices(void) {
+    if (getenv("FT_TEST_SLOW") == NULL) {
+        skip_test("FT_TEST_SLOW is not set");
+        return;
+    }
+    RUN_CASES(large_cases, run_adafactor);
 }

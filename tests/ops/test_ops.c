@@ -27,6 +27,7 @@ static const test_case cases[] = {
     TEST(sum_squares),
     TEST(adamw),
     TEST(adafactor),
+    TEST(adafactor_on_large_matrices),
     TEST(cached_attention),
     TEST(top_tokens),
 };

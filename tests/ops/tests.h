@@ -31,6 +31,7 @@ void cross_entropy(void);
 void sum_squares(void);
 void adamw(void);     /* optimizers.c */
 void adafactor(void); /* optimizers.c */
+void adafactor_on_large_matrices(void);
 void cached_attention(void);
 void top_tokens(void);
 

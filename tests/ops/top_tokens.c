@@ -17,6 +17,7 @@ typedef struct {
 static const top_case cases[] = {
     {"greedy", 4, 384, 1, .deviation = 3},
     {"T5's vocabulary", 2, 32128, 5, 6, -40, .bans = true},
+    {"past 2^14 ids, ragged", 3, 21002, 6, 4, .gap = 2, .bans = true},
     {"large logits", 3, 520, 3, 50, .offset = 100},
     {"ties", 4, 300, 40, 1, .ties = true},
     {"bans", 5, 200, 4, 2, .bans = true},

@@ -131,8 +131,7 @@ struct ScalarCores {
 
       private:
         FT_DEVICE Floats<4> read(int row, int column) const {
-            const float4 four = buffer[row][column / 4];
-            return {four.x, four.y, four.z, four.w};
+            return as_floats(buffer[row][column / 4]);
         }
 
         /* The part of each score that comes from the columns held by one lane of the quad. */
@@ -167,8 +166,7 @@ struct ScalarCores {
             auto fetch = [&](int pass, auto load) {
                 const int row = pass + threadIdx.x / kChunks;
                 const bool is_present = first + row < rows.rows && column < rows.columns;
-                const Floats<4> four = is_present ? load(first + row) : Floats<4>{};
-                buffer[row][chunk] = {four[0], four[1], four[2], four[3]};
+                buffer[row][chunk] = as_float4(is_present ? load(first + row) : Floats<4>{});
             };
             __syncthreads();
             if (rows.type == FT_F32 && are_vectors(4, rows)) {

@@ -27,14 +27,6 @@ constexpr int kAttentionThreads = kAttentionWarps * kWarpSize;
  */
 constexpr int kQuad = 4;
 
-FT_DEVICE int lane_index() {
-    return threadIdx.x % kWarpSize;
-}
-
-FT_DEVICE int warp_index() {
-    return threadIdx.x / kWarpSize;
-}
-
 FT_DEVICE int quad_lane() {
     return threadIdx.x % kQuad;
 }
