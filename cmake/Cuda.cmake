@@ -23,6 +23,15 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
 set(FT_HAVE_CUDA ON)
 
+# CMake takes the toolkit's folders for the system's, and leaves them out of its own run paths.
+set(FT_CUDA_RUN_PATH)
+foreach(library IN ITEMS ${CUDA_cudart_LIBRARY} ${CUDA_cublas_LIBRARY})
+  file(REAL_PATH ${library} library)
+  cmake_path(GET library PARENT_PATH folder)
+  list(APPEND FT_CUDA_RUN_PATH ${folder})
+endforeach()
+list(REMOVE_DUPLICATES FT_CUDA_RUN_PATH)
+
 # Each architecture gets machine code, and PTX from which a driver can serve later GPUs.
 set(architectures 75 80 86 90)
 if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)

@@ -16,10 +16,10 @@ target_link_libraries(ft_seq2seq_cuda PRIVATE
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(ft_seq2seq_cuda PROPERTIES
   CUDA_ARCHITECTURES "${FT_CUDA_ARCHITECTURES}"
-  # Named, because CMake leaves the toolkit's own folder out of the run path that it works out.
-  BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR}
-  INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR}
+  BUILD_RPATH "${FT_CUDA_RUN_PATH}"
+  INSTALL_RPATH "${FT_CUDA_RUN_PATH}"
   LINK_DEPENDS ${exports})
-target_link_options(ft_seq2seq_cuda PRIVATE
+# New tags put LD_LIBRARY_PATH before the run path.
+target_link_options(ft_seq2seq_cuda PRIVATE LINKER:--enable-new-dtags
   LINKER:--version-script=${exports} LINKER:--no-undefined LINKER:--as-needed)
 target_compile_options(ft_seq2seq_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${FT_CUDA_FLAGS}>")

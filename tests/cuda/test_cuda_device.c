@@ -1,8 +1,35 @@
 /* Opening a GPU, counting its memory, and carrying on when a library says no. */
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cuda/fixture.h"
+
+/* A toolkit from NVIDIA's installer or from conda is not in the loader's cache. */
+static void the_module_knows_where_its_toolkit_is(void) {
+    void *module = dlopen(FT_MODULE_DIR "/" FT_CUDA_MODULE, RTLD_NOW);
+    EXPECT(module != NULL, "%s", dlerror());
+    REQUIRE(module != NULL);
+    Dl_serinfo size;
+    REQUIRE(dlinfo(module, RTLD_DI_SERINFOSIZE, &size) == 0);
+    Dl_serinfo *search = malloc(size.dls_size);
+    REQUIRE(search != NULL);
+    *search = size;
+    REQUIRE(dlinfo(module, RTLD_DI_SERINFO, search) == 0);
+    const Dl_serpath *folders = search->dls_serpath;
+    bool is_found = false;
+    for (unsigned i = 0; i < search->dls_cnt; i++) {
+        ft_path path;
+        snprintf(path.text, sizeof path.text, "%s/libcudart.so.%d", folders[i].dls_name,
+                 CUDART_VERSION / 1000);
+        is_found |= access(path.text, R_OK) == 0;
+    }
+    CU_ASSERT(is_found);
+    free(search);
+    dlclose(module);
+}
 
 static void expect_refusal(int ordinal, ft_open_result result, const char *cause,
                            const char *remedy) {
@@ -199,9 +226,9 @@ static void adafactor_gives_the_same_bytes_in_any_scratch(void) {
     }
 }
 
-TEST_MAIN(TEST(hidden_gpus_are_absent), TEST(no_driver_is_absent), TEST(an_old_driver_is_unusable),
-          TEST(an_old_gpu_is_unusable), TEST(a_busy_gpu_is_unusable),
-          TEST(an_ordinal_past_the_last_is_unusable),
+TEST_MAIN(TEST(the_module_knows_where_its_toolkit_is), TEST(hidden_gpus_are_absent),
+          TEST(no_driver_is_absent), TEST(an_old_driver_is_unusable), TEST(an_old_gpu_is_unusable),
+          TEST(a_busy_gpu_is_unusable), TEST(an_ordinal_past_the_last_is_unusable),
           TEST(a_full_gpu_names_its_occupant_and_spoils_no_other),
           TEST(used_memory_has_the_context_and_no_other_process),
           TEST(used_memory_is_known_without_nvml), TEST(lack_of_room_leaves_the_device_working),

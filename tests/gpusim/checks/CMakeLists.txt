@@ -1,4 +1,5 @@
 # The simulator's own tests.
+set(CMAKE_BUILD_RPATH ${FT_CUDA_RUN_PATH})
 
 # add_cuda_program(NAME ARCHITECTURES...) builds NAME.cu as gpusim_NAME, as the simulator needs it.
 function(add_cuda_program name)
