@@ -71,7 +71,9 @@ int main() {
     check_scan<short, 20, cub::BLOCK_SCAN_RAKING>();
     check_reduce<int, 256, cub::BLOCK_REDUCE_WARP_REDUCTIONS>();
     check_reduce<double, 100, cub::BLOCK_REDUCE_WARP_REDUCTIONS>();
+#if CUB_VERSION >= 200800 /* earlier ones lack a __syncwarp here, which the simulator reports */
     check_reduce<float, 200, cub::BLOCK_REDUCE_RAKING>();
+#endif
     check_reduce<float, 128, cub::BLOCK_REDUCE_RAKING_COMMUTATIVE_ONLY>();
     puts("scans and reductions: exact");
 }
