@@ -27,6 +27,13 @@ bool has_bf16_build(void) {
     return newest_arch() >= 80 || is_built_for("sm_80");
 }
 
+bool simulates_several_gpus(void) {
+    if (!FT_SIMULATES_NCCL) {
+        skip_test("the simulator was built without nccl.h");
+    }
+    return FT_SIMULATES_NCCL;
+}
+
 command_prefix on_gpu(const char *format, ...) {
     char options[PATH_MAX];
     va_list arguments;

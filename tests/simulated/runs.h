@@ -9,6 +9,8 @@
 /* Each skips the test and returns false unless the module has code for such a GPU. */
 bool is_built_for(const char *arch);
 bool has_bf16_build(void);
+/* The same unless the simulator has its NCCL. */
+bool simulates_several_gpus(void);
 
 typedef struct {
     char text[2 * PATH_MAX];

@@ -77,6 +77,9 @@ static void every_mode_resumes_every_other(void) {
         skip_test("FT_TEST_SLOW is not set");
         return;
     }
+    if (!simulates_several_gpus()) {
+        return;
+    }
     check_pairs("--bf16 off", CPU, FT_COUNT(modes));
     check_pairs("--bf16 off --lora-r 4", CPU, GPU + 1);
     if (has_bf16_build()) {

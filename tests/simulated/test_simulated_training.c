@@ -151,6 +151,9 @@ static const char *train_until(int step, const char *name, const char *prefix, c
 
 /* A loss shows whether the update before it had the optimizer's state. */
 static void a_checkpoint_moves_between_the_cpu_and_gpus(void) {
+    if (!simulates_several_gpus()) {
+        return;
+    }
     train_until(4, "unbroken", "", "cpu");
     train_until(1, "moved", "", "cpu");
     EXPECT_CONTAINS(train_until(2, "moved", on_gpu("--gpus 2").text, "cuda"), "after step 1 of 2");

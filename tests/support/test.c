@@ -60,8 +60,10 @@ int run_tests(const test_case *cases, size_t count, int argc, char **argv) {
 }
 
 void skip_test(const char *reason) {
+    static CU_pTest latest; /* a test may say so more than once */
     printf("SKIPPED (%s) ", reason);
-    skipped++;
+    skipped += CU_get_current_test() != latest;
+    latest = CU_get_current_test();
 }
 
 bool expect_at(bool condition, const char *file, int line, const char *format, ...) {
