@@ -50,7 +50,7 @@ def measure_peak() -> Json:
     config = {"model_name_or_path": str(trainers.ROOT / "tests/fixtures/relu-tied"), "max_steps": 1}
     config |= {"max_source_length": 8, "max_target_length": 8}
     report = json.loads(trainers.run_ours(["bench", "speed"], config, "--json"))
-    return {key: report[key] for key in ("device", "peak_flops_per_second")}
+    return {key: report[key] for key in ("device_name", "peak_flops_per_second")}
 
 
 def time_ours(config: Json, batches: Batches) -> Timing:

@@ -174,7 +174,7 @@ def print_report(report: Json) -> None:
     trainers.print_table(table)
     machine = report["machine"]
     print(
-        f"\n{machine['processor']}, {machine['device']}, with a peak of "
+        f"\n{machine['processor']}, {machine['device_name']}, with a peak of "
         f"{machine['peak_flops_per_second'] / 1e9:.0f} GFLOP/s; "
         f"transformers {machine['transformers']}, PyTorch {machine['torch']}."
     )

@@ -20,6 +20,9 @@ static void each_strategy_saves_when_it_says(void) {
         run_to(0, cases[i][0], cases[i][1]);
         expect_checkpoints(cases[i][0], cases[i][2]);
     }
+    CU_ASSERT(result_number("epoch", "checkpoint-3/trainer_state.json", "num_train_epochs") == 3);
+    EXPECT_CONTAINS(run_shell("cat '%s'", run_file("best", "trainer_state.json").text)->out,
+                    "best/checkpoint-2\"");
     EXPECT_CONTAINS(run_to(2, "unjudged", "--save-strategy best")->err, "set eval_strategy");
 }
 

@@ -60,8 +60,8 @@ static void expect_row(const char *config, const cards *owned, const char *page)
                              : "no",
               json_number_at(schedule, "micro_batch.examples"),
               ft_bytes_label((size_t)json_number_at(plan, "planned_bytes")).text,
-              100 * json_number_at(schedule, "extra_flops"), ft_bytes_label((size_t)moved).text,
-              ft_bytes_label((size_t)(moved / examples)).text);
+              100 * json_number_at(schedule, "extra_flops_share"),
+              ft_bytes_label((size_t)moved).text, ft_bytes_label((size_t)(moved / examples)).text);
     EXPECT(strstr(page, row) != NULL, "docs/fitting.md lacks this row:\n%s", row);
     json_object_put(plan);
 }

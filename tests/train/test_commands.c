@@ -270,6 +270,7 @@ static void bench_memory_measures_each_batch_both_ways(void) {
     REQUIRE(result->status == 0);
     json_object *report = parse_json(result->out);
     json_object *rows = json_object_object_get(report, "rows");
+    CU_ASSERT_STRING_EQUAL(ft_json_string(report, "device"), "cpu");
     REQUIRE(json_object_array_length(rows) == 6);
     for (size_t i = 0; i < 6; i++) {
         json_object *row = json_object_array_get_idx(rows, i);

@@ -63,7 +63,7 @@ static ft_status record_plan(const ft_fitting *fitting, ft_memory_bench *bench,
     FT_TRY(ft_plan_capacity(request, &request->training.ceiling, &plan, error));
     trial->fits = plan.fits;
     trial->planned_bytes = plan.planned_bytes;
-    bench->device = ft_describe_device(fitting);
+    bench->subject = ft_describe_subject(fitting);
     bench->budget = request->budget;
     return ft_largest_batch(request, &bench->largest_batch[trial->checkpointing], error);
 }
@@ -153,7 +153,6 @@ static ft_status save_reports(const ft_config *config, const ft_memory_bench *be
 static ft_status run_trials(const ft_job *job, shared_results *shared, ft_error *error) {
     const ft_config *config = job->config;
     const int32_t largest = config->per_device_train_batch_size;
-    shared->bench.model = ft_describe_model(job);
     shared->bench.source_length = config->max_source_length;
     shared->bench.target_length = config->max_target_length;
     FT_TRY(ft_prepare_output_folder(config, error));

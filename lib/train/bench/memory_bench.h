@@ -16,7 +16,7 @@ typedef struct {
 enum { FT_MAX_MEMORY_TRIALS = 64 };
 
 typedef struct {
-    ft_sentence model, device;
+    ft_subject subject;
     int source_length, target_length;
     size_t budget;
     int32_t largest_batch[2]; /* by the plan: [checkpointing] */

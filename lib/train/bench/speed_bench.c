@@ -124,8 +124,7 @@ static ft_status measure(speed_run *run, const ft_config *config, const ft_log *
     FT_TRY(start(run, config, log, error));
     FT_TRY(time_updates(run, error));
     count_work(run);
-    run->bench.model = ft_describe_model(&run->job);
-    run->bench.device = ft_describe_device(&engine->fitting);
+    run->bench.subject = ft_describe_subject(&engine->fitting);
     run->bench.schedule = ft_describe_schedule(&engine->fitting);
     ft_model_destroy(&engine->model); /* to make room */
     return ft_measure_peak_flops(&engine->hardware.runtime,

@@ -6,7 +6,8 @@
 #include "train/setup/describe.h"
 
 typedef struct {
-    ft_sentence model, device, data, schedule;
+    ft_subject subject;
+    ft_sentence data, schedule;
     double start_seconds;      /* until the first update begins */
     double allocation_seconds; /* of those, in taking the arena */
 

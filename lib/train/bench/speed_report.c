@@ -75,8 +75,9 @@ static void print_operations(const ft_speed_bench *bench, FILE *out) {
 
 void ft_print_speed_table(const ft_speed_bench *bench, FILE *out) {
     const double rate = useful_flops(bench) / bench->seconds;
-    fprintf(out, "Model     %s\nData      %s\nDevice    %s\nSchedule  %s\n\n", bench->model.text,
-            bench->data.text, bench->device.text, bench->schedule.text);
+    fprintf(out, "Model     %s\nData      %s\nDevice    %s\nSchedule  %s\n\n",
+            bench->subject.model.text, bench->data.text, bench->subject.device.text,
+            bench->schedule.text);
     fprintf(out, "Start     %.2f s to the first step, of which %.2f s in taking memory\n",
             bench->start_seconds, bench->allocation_seconds);
     fprintf(out, "Speed     %.0f tokens/s, %.2f examples/s, over %lld update%s in %.2f s\n",
@@ -103,9 +104,8 @@ static void add_operations(const ft_speed_bench *bench, json_object *operations)
 void ft_print_speed_json(const ft_speed_bench *bench, FILE *out) {
     const double rate = useful_flops(bench) / bench->seconds;
     json_object *root = json_object_new_object();
-    ft_json_set_string(root, "model", bench->model.text);
+    ft_subject_fields(&bench->subject, root);
     ft_json_set_string(root, "data", bench->data.text);
-    ft_json_set_string(root, "device", bench->device.text);
     ft_json_set_string(root, "schedule", bench->schedule.text);
     ft_json_set_number(root, "start_seconds", bench->start_seconds);
     ft_json_set_number(root, "allocation_seconds", bench->allocation_seconds);

@@ -133,7 +133,7 @@ static void add_recomputation(json_object *object, const ft_layout *layout, cons
     const ft_recomputed recomputed = ft_count_recomputed(layout, &plan->segments);
     ft_json_set_integer(object, "segments", recomputed.segments);
     ft_json_set_integer(object, "recomputed_sublayers", recomputed.sublayers);
-    ft_json_set_number(object, "extra_flops", plan->extra_flops);
+    ft_json_set_number(object, "extra_flops_share", plan->extra_flops);
 }
 
 static void add_sharding(json_object *schedule, const ft_plan *plan) {
@@ -151,13 +151,11 @@ static void add_fields(const report *self, json_object *root) {
     const ft_fitting *fitting = self->fitting;
     const ft_job *job = fitting->job;
     const ft_plan *plan = &fitting->plan;
-    const ft_traits *traits = &fitting->hardware->info.traits;
+    const ft_subject subject = ft_describe_subject(fitting);
     add_verdict(root, plan);
     ft_json_set_integer(root, "budget_bytes", (int64_t)fitting->request.budget);
     ft_json_set_integer(root, "offloaded_bytes", (int64_t)plan->host_bytes);
-    ft_json_set_string(root, "device", traits->is_host ? "cpu" : "cuda");
-    ft_json_set_string(root, "precision", fitting->hardware->bf16 ? "bf16" : "fp32");
-    ft_json_set_integer(root, "parameters", ft_layout_parameter_count(&job->layout));
+    ft_subject_fields(&subject, root);
     ft_json_set_integer(root, "trained_parameters",
                         self->training ? ft_layout_parameter_count(ft_trained_layout(&job->layout))
                                        : 0);

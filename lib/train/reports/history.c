@@ -108,7 +108,8 @@ void ft_history_entry_fields(const ft_history_entry *entry, json_object *object)
 }
 
 static const char *one_line(json_object *value) {
-    return json_object_to_json_string_ext(value, JSON_C_TO_STRING_SPACED);
+    return json_object_to_json_string_ext(value,
+                                          JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
 }
 
 /* Without a newline. False if memory runs out. */

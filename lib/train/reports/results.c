@@ -37,7 +37,8 @@ static void add_state_fields(const ft_loop *loop, json_object *object) {
     ft_json_set_number(object, "epoch", ft_loop_epoch(loop));
     ft_json_set_integer(object, "global_step", loop->step);
     ft_json_set_integer(object, "max_steps", loop->total_steps);
-    ft_json_set_integer(object, "num_train_epochs", (int64_t)ceil(ft_loop_epoch(loop)));
+    ft_json_set_integer(object, "num_train_epochs",
+                        (int64_t)ceil(ft_loop_epoch_at(loop, loop->total_steps)));
     ft_json_set_integer(object, "num_input_tokens_seen", loop->tokens);
     ft_json_set_integer(object, "logging_steps",
                         ft_config_steps(config->logging_steps, loop->total_steps));

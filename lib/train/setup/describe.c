@@ -42,6 +42,24 @@ ft_sentence ft_describe_device(const ft_fitting *fitting) {
     return sentence;
 }
 
+ft_subject ft_describe_subject(const ft_fitting *fitting) {
+    ft_subject subject = {.model = ft_describe_model(fitting->job),
+                          .device = ft_describe_device(fitting),
+                          .parameters = ft_layout_parameter_count(&fitting->job->layout),
+                          .info = fitting->hardware->info,
+                          .bf16 = fitting->hardware->bf16};
+    SAY(subject.model_name, "%s", ft_job_model_name(fitting->job));
+    return subject;
+}
+
+void ft_subject_fields(const ft_subject *subject, json_object *object) {
+    ft_json_set_string(object, "model", subject->model_name.text);
+    ft_json_set_integer(object, "parameters", subject->parameters);
+    ft_json_set_string(object, "device", subject->info.traits.is_host ? "cpu" : "cuda");
+    ft_json_set_string(object, "device_name", subject->info.name);
+    ft_json_set_string(object, "precision", subject->bf16 ? "bf16" : "fp32");
+}
+
 ft_sentence ft_describe_data(const ft_job *job) {
     static const char *const names[] = {"training", "evaluation", "test"};
     ft_sentence sentence = {0};

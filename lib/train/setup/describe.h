@@ -2,6 +2,7 @@
 #ifndef FT_TRAIN_SETUP_DESCRIBE_H
 #define FT_TRAIN_SETUP_DESCRIBE_H
 
+#include "base/json.h"
 #include "train/setup/fitting.h"
 
 typedef struct {
@@ -20,6 +21,18 @@ ft_sentence ft_describe_sharding(const ft_fitting *fitting);
 
 /* What the plan does differently from the config in order to fit; empty if nothing. */
 ft_sentence ft_describe_changes(const ft_fitting *fitting);
+
+/* What a report is about: as sentences for people, and as plain values for programs. */
+typedef struct {
+    ft_sentence model, device;
+    ft_path model_name;
+    int64_t parameters;
+    ft_device_info info;
+    bool bf16;
+} ft_subject;
+
+ft_subject ft_describe_subject(const ft_fitting *fitting);
+void ft_subject_fields(const ft_subject *subject, json_object *object);
 
 typedef struct {
     int segments, sublayers;
