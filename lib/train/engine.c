@@ -178,12 +178,8 @@ static ft_status compute_gradients(ft_engine *engine, int64_t step, const size_t
     return read_totals(engine, target_tokens, outcome, error);
 }
 
-static bool is_sound(const ft_outcome *outcome) {
-    return isfinite(outcome->loss) && isfinite(outcome->gradient_norm);
-}
-
 static ft_status require_finite(const ft_outcome *outcome, int64_t step, ft_error *error) {
-    if (is_sound(outcome)) {
+    if (ft_outcome_is_finite(outcome)) {
         return FT_OK;
     }
     return FT_FAIL(
@@ -240,7 +236,7 @@ ft_status ft_engine_try_update(ft_engine *engine, int64_t step, const size_t *ro
     ft_model_begin_update(&engine->model);
     const ft_status status = compute_gradients(engine, step, rows, count, NULL, &outcome, error);
     ft_model_end_update(&engine->model);
-    *is_finite = status == FT_OK && is_sound(&outcome);
+    *is_finite = status == FT_OK && ft_outcome_is_finite(&outcome);
     return status;
 }
 

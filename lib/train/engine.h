@@ -2,6 +2,8 @@
 #ifndef FT_TRAIN_ENGINE_H
 #define FT_TRAIN_ENGINE_H
 
+#include <math.h>
+
 #include "device/staging.h"
 #include "text/packing.h"
 #include "train/setup/fitting.h"
@@ -40,6 +42,10 @@ typedef struct {
     int64_t tokens;        /* source and target */
     int32_t micro_batches; /* on this rank */
 } ft_outcome;
+
+static inline bool ft_outcome_is_finite(const ft_outcome *outcome) {
+    return isfinite(outcome->loss) && isfinite(outcome->gradient_norm);
+}
 
 /* Opens the device and finds out whether the job, with its data loaded, fits. */
 ft_status ft_engine_open(ft_engine *engine, ft_job *job, ft_error *error);

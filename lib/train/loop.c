@@ -117,10 +117,17 @@ static ft_status take_step(ft_loop *loop, ft_error *error) {
     const double started = ft_now();
     int32_t count = 0;
     const size_t *rows = ft_order_update(&loop->order, loop->step, &count);
-    ft_outcome outcome;
-    FT_TRY(ft_engine_update(loop->engine, loop->step + 1, rows, count, learning_rate, &listener,
-                            &outcome, error));
-
+    ft_outcome outcome = {0};
+    const ft_status status = ft_engine_update(loop->engine, loop->step + 1, rows, count,
+                                              learning_rate, &listener, &outcome, error);
+    /* Weights are saved before anything has used them. Resuming these would fail here again. */
+    if (!ft_outcome_is_finite(&outcome) && loop->step > 0 && loop->checkpoints.step == loop->step) {
+        ft_append(error->message, sizeof error->message,
+                  "\ncheckpoint-%lld has these weights already, so name an earlier one in "
+                  "resume_from_checkpoint, or start anew",
+                  (long long)loop->step);
+    }
+    FT_TRY(status);
     loop->step++;
     loop->examples += count;
     loop->tokens += outcome.tokens;

@@ -200,6 +200,14 @@ static void weights_that_an_evaluation_finds_diverged_are_not_saved(void) {
     CU_ASSERT_FALSE(ft_is_directory(run_file("diverged", "checkpoint-1").text));
 }
 
+static void a_checkpoint_of_diverged_weights_is_named(void) {
+    expect_error(run_shell(PROGRAM " train " JOB
+                                   "--max-steps 2 --save-steps 1 --learning-rate 1e15 "
+                                   "--output-dir '%s'",
+                           scratch_path("poisoned").text),
+                 1, "checkpoint-1 has these weights already");
+}
+
 static void adafactor_states_its_meaning(void) {
     EXPECT_CONTAINS(train_into("adafactor", "", JOB "--adafactor --learning-rate 1e-3")->err,
                     "Adafactor (no relative step, parameter scaling or momentum), rate 0.001");
@@ -253,5 +261,6 @@ TEST_MAIN(TEST(fp16_survives_activations_beyond_its_range),
           TEST(a_flaw_that_no_row_meets_is_found_before_step_1),
           TEST(an_evaluation_that_overflows_costs_no_sound_weights),
           TEST(weights_that_an_evaluation_finds_diverged_are_not_saved),
-          TEST(adafactor_states_its_meaning), TEST(plan_refuses_the_drop_last_that_train_refuses),
+          TEST(a_checkpoint_of_diverged_weights_is_named), TEST(adafactor_states_its_meaning),
+          TEST(plan_refuses_the_drop_last_that_train_refuses),
           TEST(control_characters_never_reach_the_terminal), TEST(a_data_dir_names_all_three_pairs))
