@@ -10,6 +10,7 @@
 #include "model/files/export.h"
 #include "model/files/state.h"
 #include "train/output_guard.h"
+#include "train/reports/history.h"
 
 #define FINISHED_FILE ".finished"
 /* The ranks of a job that has just been killed take a moment to die. */
@@ -42,7 +43,7 @@ static const char *find_obstacle(const ft_config *config) {
     if (holds_other_model(config)) {
         return "holds another model";
     }
-    if (ft_folder_holds(folder, "metrics.jsonl") && ft_find_model_file(folder) == NULL) {
+    if (ft_folder_holds(folder, FT_HISTORY_FILE) && ft_find_model_file(folder) == NULL) {
         return "holds an unfinished run";
     }
     if (ft_find_endangered_input(config) != NULL) {

@@ -3,6 +3,7 @@
 #include "base/folders.h"
 #include "model/files/export.h"
 #include "train/output.h"
+#include "train/reports/history.h"
 
 /* Apart from the weights and the tokenizer, which can be no config or data. */
 static const char *const training_files[] = {"config.json",
@@ -10,7 +11,7 @@ static const char *const training_files[] = {"config.json",
                                              "trainer_state.json",
                                              "train_results.json",
                                              "all_results.json",
-                                             "metrics.jsonl",
+                                             FT_HISTORY_FILE,
                                              NULL};
 static const char *const evaluation_files[] = {"eval_results.json", "predictions_eval.jsonl", NULL};
 static const char *const prediction_files[] = {"predict_results.json", "predictions_test.jsonl",

@@ -4,8 +4,6 @@
 
 #include "train/loop.h"
 
-#define FT_HISTORY_FILE "metrics.jsonl"
-
 /* On rank 0, before the first update: finds out if the disk will hold what the run is to save,
  * beside `kept` checkpoints that are there and once `freed_bytes` have been removed. */
 ft_status ft_check_disk(const ft_loop *loop, int64_t kept, size_t freed_bytes, ft_error *error);

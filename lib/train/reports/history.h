@@ -6,6 +6,8 @@
 
 #include "base/json.h"
 
+#define FT_HISTORY_FILE "metrics.jsonl"
+
 typedef enum {
     FT_LOGGED_UPDATES,
     FT_LOGGED_EVALUATION,

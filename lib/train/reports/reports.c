@@ -51,7 +51,7 @@ ft_status ft_reports_open(ft_reports **reports, const ft_history *history, const
         FT_TRY(ft_tensorboard_create(config, history, &self->events_path, error));
         FT_TRY(open_to_append(&self->events_path, &self->events, error));
     }
-    FT_TRY(ft_output_path(config, "metrics.jsonl", &self->lines_path, error));
+    FT_TRY(ft_output_path(config, FT_HISTORY_FILE, &self->lines_path, error));
     FT_TRY(ft_history_save(history, self->lines_path.text, error));
     FT_TRY(open_to_append(&self->lines_path, &self->lines, error));
     FT_TRY(ft_output_path(config, "loss.svg", &self->chart_path, error));
