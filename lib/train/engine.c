@@ -37,9 +37,14 @@ static bool arena_checks_wanted(void) {
 
 static ft_status fill_weights(ft_engine *engine, ft_error *error) {
     const ft_job *job = engine->job;
-    const ft_initial_weights initial = {
-        job->weights, job->stored_vocabulary,
-        .key = ft_random((uint64_t)job->config->seed, FT_RANDOM_WEIGHTS)};
+    ft_initial_weights initial = {job->weights, job->stored_vocabulary,
+                                  .key = ft_random((uint64_t)job->config->seed, FT_RANDOM_WEIGHTS)};
+    /* Spare rows are all nearly the same, so a token that kept one would share its probability
+     * with the rest. Adapters must fit the model as it is stored. */
+    if (job->tokenizer != NULL && job->uses[FT_TRAINING_SET] && job->layout.adapters == NULL) {
+        initial.drawn_rows.first = ft_job_known_tokens(job);
+        initial.drawn_rows.end = ft_tokenizer_size(job->tokenizer);
+    }
     FT_TRY(ft_model_load(&engine->model, &engine->staging, &initial, error));
     if (job->adapter_folder == NULL) {
         return FT_OK;

@@ -36,28 +36,6 @@ ft_status ft_layout_check_weights(const ft_layout *layout, const ft_weights *wei
     return FT_OK;
 }
 
-/* values[0 .. stored_count) have been read; the rest lie beyond the stored rows. */
-static ft_status extend_with_mean(ft_initial_weights *initial, int64_t columns, int64_t first,
-                                  int64_t stored_count, int64_t count, float *values,
-                                  ft_error *error) {
-    if (first == 0) {
-        free(initial->column_sums);
-        initial->column_sums = calloc((size_t)columns, sizeof *initial->column_sums);
-    }
-    if (initial->column_sums == NULL) {
-        return FT_OUT_OF_MEMORY(error);
-    }
-    for (int64_t i = 0, column = first % columns; i < count; i++) {
-        if (i < stored_count) {
-            initial->column_sums[column] += values[i];
-        } else {
-            values[i] = (float)(initial->column_sums[column] / initial->stored_vocabulary);
-        }
-        column = column + 1 < columns ? column + 1 : 0;
-    }
-    return FT_OK;
-}
-
 /* ---- From nothing -------------------------------------------------------------------------- */
 
 /* Box-Muller, on the two halves of one draw. */
@@ -90,6 +68,40 @@ void ft_draw_initial_adapter(const ft_initial_weights *initial, const ft_tensor 
 
 /* ---- Either -------------------------------------------------------------------------------- */
 
+static bool draws_rows(const ft_initial_weights *initial) {
+    return initial->drawn_rows.first < initial->drawn_rows.end;
+}
+
+/* Replaces the values of a table that are drawn, or that lie beyond the stored rows. */
+static ft_status make_up_rows(ft_initial_weights *initial, const ft_tensor *table, int64_t first,
+                              int64_t count, float *values, ft_error *error) {
+    const int64_t columns = table->columns;
+    if (first == 0) {
+        free(initial->column_sums);
+        initial->column_sums = calloc(2 * (size_t)columns, sizeof *initial->column_sums);
+    }
+    if (initial->column_sums == NULL) {
+        return FT_OUT_OF_MEMORY(error);
+    }
+    const bool draws = draws_rows(initial);
+    const int known = draws ? initial->drawn_rows.first : initial->stored_vocabulary;
+    const int64_t end = draws ? initial->drawn_rows.end : table->rows;
+    const uint64_t key = ft_random(initial->key, (uint64_t)table->offset);
+    for (int64_t i = 0, column = first % columns; i < count && first + i < end * columns; i++) {
+        double *sums = initial->column_sums + 2 * column;
+        if (first + i < known * columns) {
+            sums[0] += values[i];
+            sums[1] += (double)values[i] * values[i];
+        } else {
+            const double mean = sums[0] / known;
+            const double deviation = draws ? sqrt(fmax(0, sums[1] / known - mean * mean)) : 0;
+            values[i] = (float)(mean + deviation * standard_normal(key, (uint64_t)(first + i)));
+        }
+        column = column + 1 < columns ? column + 1 : 0;
+    }
+    return FT_OK;
+}
+
 ft_status ft_initial_weights_read(ft_initial_weights *initial, const ft_layout *layout,
                                   const ft_tensor *tensor, int64_t first, int64_t count,
                                   float *values, ft_error *error) {
@@ -104,8 +116,8 @@ ft_status ft_initial_weights_read(ft_initial_weights *initial, const ft_layout *
     if (stored_count > 0) {
         FT_TRY(ft_weights_read(initial->weights, stored, first, stored_count, values, error));
     }
-    return stored->elements < ft_tensor_elements(tensor)
-               ? extend_with_mean(initial, tensor->columns, first, stored_count, count, values,
-                                  error)
+    const bool is_table = ft_is_table(layout, &layout->layers[tensor->layer]);
+    return is_table && (draws_rows(initial) || initial->stored_vocabulary < tensor->rows)
+               ? make_up_rows(initial, tensor, first, count, values, error)
                : FT_OK;
 }

@@ -7,8 +7,11 @@
 typedef struct {
     const ft_weights *weights; /* NULL: T5's own initialisation, the same on every backend */
     int stored_vocabulary;     /* rows of the stored embedding and head; the rest are their mean */
-    uint64_t key;              /* for all that is drawn, which adapters always are */
-    double *column_sums;       /* [d_model], of a table that is growing */
+    struct {
+        int first, end;
+    } drawn_rows;        /* of those tables; drawn like the rows before, whatever is stored */
+    uint64_t key;        /* for all that is drawn, which adapters always are */
+    double *column_sums; /* [d_model, 2]: of values and of squares, in the table being read */
 } ft_initial_weights;
 
 void ft_initial_weights_destroy(ft_initial_weights *initial);

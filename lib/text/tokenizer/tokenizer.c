@@ -20,6 +20,7 @@ static ft_status load(ft_tokenizer *tokenizer, const ft_tokenizer_options *optio
                       ft_error *error) {
     ft_vocabulary *vocabulary = &tokenizer->vocabulary;
     FT_TRY(ft_vocabulary_load(vocabulary, options->folder, options->tokenizer_class, error));
+    tokenizer->stored_size = vocabulary->count;
     if (options->for_sql && !vocabulary->bytes) {
         FT_TRY(ft_vocabulary_add(vocabulary, " <=", error));
         FT_TRY(ft_vocabulary_add(vocabulary, " <", error));
@@ -60,6 +61,10 @@ void ft_tokenizer_close(ft_tokenizer *tokenizer) {
 
 int ft_tokenizer_size(const ft_tokenizer *tokenizer) {
     return tokenizer->vocabulary.count;
+}
+
+int ft_tokenizer_stored_size(const ft_tokenizer *tokenizer) {
+    return tokenizer->stored_size;
 }
 
 ft_status ft_tokenizer_save(const ft_tokenizer *tokenizer, const char *folder, ft_error *error) {

@@ -34,6 +34,8 @@ void ft_tokenizer_close(ft_tokenizer *tokenizer);
 
 /* One more than the largest id, added tokens included. The embedding needs that many rows. */
 int ft_tokenizer_size(const ft_tokenizer *tokenizer);
+/* Likewise, of the folder alone: the ids from here on are those that the options have added. */
+int ft_tokenizer_stored_size(const ft_tokenizer *tokenizer);
 
 /* Appends the ids of UTF-8 `text`, which end with exactly one EOS. At most `limit` are appended,
  * EOS included; 0 means no limit. `cut` (may be NULL) tells whether the limit dropped any. */

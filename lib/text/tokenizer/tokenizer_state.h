@@ -6,6 +6,7 @@
 
 struct ft_tokenizer {
     ft_vocabulary vocabulary;
+    int stored_size; /* before the options added any token */
     ft_matcher raw_tokens, normalized_tokens;
     ft_segmenter *segmenter; /* NULL for ByT5 */
 };

@@ -67,13 +67,6 @@ ft_status ft_job_find_adapters(ft_job *job, ft_error *error) {
     }
     const bool trains_adapters =
         config->do_train && (config->lora_r > 0 || job->adapter_folder != NULL);
-    if (trains_adapters && (config->added_tokens.count > 0 || config->dataset != FT_DATASET_NONE)) {
-        FT_WARN(job->log,
-                "LoRA leaves the embedding frozen, so the model may not learn to write tokens that "
-                "are added to its vocabulary%s; if they matter, start from a model that was "
-                "trained with them",
-                config->added_tokens.count > 0 ? "" : ", as \" <\" and \" <=\" are for SQL");
-    }
     /* Saved adapters must find their model from any working directory. */
     if (!trains_adapters || !ft_is_directory(name) || realpath(name, job->base_name.text) == NULL) {
         return ft_path_format(&job->base_name, error, "%s", name);
@@ -147,4 +140,45 @@ ft_status ft_job_add_adapters(ft_job *job, ft_error *error) {
     }
     free(names.bytes);
     return status;
+}
+
+/* The first of the row's ids from `least` on; 0 if it has none. */
+static int32_t find_id(const ft_sequences *sequences, size_t row, int64_t least) {
+    const int32_t *ids = ft_sequence_ids(sequences, row);
+    for (int i = 0; i < ft_sequence_length(sequences, row); i++) {
+        if (ids[i] >= least) {
+            return ids[i];
+        }
+    }
+    return 0;
+}
+
+/* The head's rows for such tokens are all nearly the same, so no adapter can pick one out. */
+ft_status ft_job_warn_of_frozen_tokens(const ft_job *job, ft_error *error) {
+    if (job->layout.adapters == NULL || job->model_source == NULL) {
+        return FT_OK;
+    }
+    const ft_dataset *dataset = &job->sets[FT_TRAINING_SET];
+    const int64_t known = ft_job_known_tokens(job);
+    size_t rows = 0;
+    int32_t example = 0;
+    for (size_t row = 0; row < dataset->rows; row++) {
+        const int32_t id = find_id(&dataset->target, row, known);
+        rows += id != 0;
+        example = example != 0 ? example : id;
+    }
+    if (rows == 0) {
+        return FT_OK;
+    }
+    char *token = NULL;
+    FT_TRY(ft_tokenizer_decode(job->tokenizer, &example, 1, true, &token, error));
+    FT_WARN(
+        job->log,
+        "%zu of %zu training targets need a token that is new to this model, such as \"%.80s\". "
+        "LoRA leaves the embedding frozen, so the model will write others in their place. "
+        "To give them rows of their own, first train with --lora-r 0 --max-steps 1 "
+        "into another output_dir, and then adapt that model",
+        rows, dataset->rows, token);
+    free(token);
+    return FT_OK;
 }

@@ -14,4 +14,7 @@ const char *ft_job_adapter_tokenizer(const ft_job *job);
 /* To a new layout. */
 ft_status ft_job_add_adapters(ft_job *job, ft_error *error);
 
+/* With the training set loaded: says if its targets need tokens that adapters cannot learn. */
+ft_status ft_job_warn_of_frozen_tokens(const ft_job *job, ft_error *error);
+
 #endif

@@ -156,7 +156,7 @@ ft_status ft_job_load_set(ft_job *job, ft_set set, ft_error *error) {
     if (!options.keeps_text) {
         ft_sql_set_close(&job->sql_sets[set]);
     }
-    return FT_OK;
+    return set == FT_TRAINING_SET ? ft_job_warn_of_frozen_tokens(job, error) : FT_OK;
 }
 
 ft_status ft_job_open_weights(ft_job *job, ft_error *error) {
@@ -175,6 +175,10 @@ ft_status ft_job_open_weights(ft_job *job, ft_error *error) {
 bool ft_job_predicts(const ft_job *job, ft_set set) {
     return job->uses[set] &&
            (set == FT_TEST_SET || (set == FT_EVALUATION_SET && job->config->predict_with_generate));
+}
+
+int ft_job_known_tokens(const ft_job *job) {
+    return (int)ft_min(ft_tokenizer_stored_size(job->tokenizer), job->stored_vocabulary);
 }
 
 const char *ft_job_model_name(const ft_job *job) {

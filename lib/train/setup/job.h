@@ -56,6 +56,9 @@ ft_status ft_job_open_weights(ft_job *job, ft_error *error);
 /* Whether outputs are generated for the set. */
 bool ft_job_predicts(const ft_job *job, ft_set set);
 
+/* With the tokenizer open: the ids from here on are new to the model. */
+int ft_job_known_tokens(const ft_job *job);
+
 const char *ft_job_model_name(const ft_job *job);
 double ft_job_dropout_rate(const ft_job *job);
 /* Those that run it; or without a group, those that the config asks for. */
