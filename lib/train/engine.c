@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/numbers.h"
 #include "base/random.h"
 #include "base/units.h"
@@ -35,6 +36,20 @@ static bool arena_checks_wanted(void) {
     return setting != NULL && *setting != '\0' && strcmp(setting, "0") != 0;
 }
 
+/* A tokenizer from elsewhere cannot tell whether the model has learnt the added tokens already. */
+static void warn_of_replaced_rows(const ft_job *job, int first, int end) {
+    const ft_config *config = job->config;
+    const int replaced = (int)ft_min(end, job->stored_vocabulary) - first;
+    if (replaced > 0 && job->weights != NULL && config->tokenizer_name != NULL &&
+        strcmp(config->tokenizer_name, ft_job_model_name(job)) != 0) {
+        FT_WARN(
+            job->log,
+            "%s lacks %d of the added tokens, so their embeddings start afresh; if the model "
+            "has already learnt them, set tokenizer_name to the tokenizer that was saved with it",
+            config->tokenizer_name, replaced);
+    }
+}
+
 static ft_status fill_weights(ft_engine *engine, ft_error *error) {
     const ft_job *job = engine->job;
     ft_initial_weights initial = {job->weights, job->stored_vocabulary,
@@ -44,6 +59,7 @@ static ft_status fill_weights(ft_engine *engine, ft_error *error) {
     if (job->tokenizer != NULL && job->uses[FT_TRAINING_SET] && job->layout.adapters == NULL) {
         initial.drawn_rows.first = ft_job_known_tokens(job);
         initial.drawn_rows.end = ft_tokenizer_size(job->tokenizer);
+        warn_of_replaced_rows(job, initial.drawn_rows.first, initial.drawn_rows.end);
     }
     FT_TRY(ft_model_load(&engine->model, &engine->staging, &initial, error));
     if (job->adapter_folder == NULL) {

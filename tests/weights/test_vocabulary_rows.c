@@ -11,18 +11,19 @@
 enum { ROWS = 384, SPARE_ROWS = 28, KNOWN_ROWS = ROWS - SPARE_ROWS };
 
 /* Saves the model with so many tokens added, and otherwise unchanged. */
-static void add_tokens(const char *run, const char *model, int count, const char *flags) {
+static const program_result *add_tokens(const char *run, const char *model, int count,
+                                        const char *flags) {
     char tokens[512] = "";
     for (int i = 0; i < count; i++) {
         ft_append(tokens, sizeof tokens, " '<%d>'", i);
     }
     scratch_file("spare/tokenizer_config.json",
                  "{\"tokenizer_class\": \"ByT5Tokenizer\", \"extra_ids\": 97}");
-    train_into(run, "",
-               "--device cpu --model-name-or-path tests/fixtures/%s --tokenizer-name '%s' "
-               "--train-file " FIXTURE_ROWS " --max-steps 1 --learning-rate 1e-30 "
-               "%s --added-tokens%s",
-               model, scratch_path("spare").text, flags, tokens);
+    return train_into(run, "",
+                      "--device cpu --model-name-or-path tests/fixtures/%s --tokenizer-name '%s' "
+                      "--train-file " FIXTURE_ROWS " --max-steps 1 --learning-rate 1e-30 "
+                      "%s --added-tokens%s",
+                      model, scratch_path("spare").text, flags, tokens);
 }
 
 /* The `drawn` rows after the known ones are new, and spread as those are. The other old rows are as
@@ -94,5 +95,19 @@ static void under_adapters_no_row_is_drawn(void) {
     expect_table("adapted", "gated-untied", "lm_head.weight", ROWS + 1, 0);
 }
 
+static void learnt_rows_are_kept_with_their_tokenizer_and_warned_of_without(void) {
+    EXPECT_CONTAINS(add_tokens("learnt", "relu-tied", 2, "")->err, "lacks 2 of the added tokens");
+    const program_result *again =
+        train_into("again", "",
+                   "--device cpu --model-name-or-path '%s' --train-file " FIXTURE_ROWS
+                   " --max-steps 1 --learning-rate 1e-30 --seed 7 --added-tokens '<0>' '<1>'",
+                   scratch_path("learnt").text);
+    CU_ASSERT_PTR_NULL(strstr(again->err, "afresh"));
+    CU_ASSERT(compare_tensor_files(run_file("again", "model.safetensors").text,
+                                   run_file("learnt", "model.safetensors").text)
+                  .worst == 0);
+}
+
 TEST_MAIN(TEST(new_tokens_take_spare_rows_first), TEST(one_more_grows_the_embedding_and_the_head),
-          TEST(under_adapters_no_row_is_drawn))
+          TEST(under_adapters_no_row_is_drawn),
+          TEST(learnt_rows_are_kept_with_their_tokenizer_and_warned_of_without))
