@@ -1,7 +1,7 @@
 """Dev loss after ft-seq2seq and Seq2SeqTrainer have each trained on the same rows and recipe.
 
-Both get the token ids that `ft-seq2seq data` prints. Each draws its own order of rows and its own
-dropout masks, so the losses differ as two seeds of one trainer would.
+Both get the same starting weights, and the token ids that `ft-seq2seq data` prints. Each draws its
+own order of rows and its own dropout masks, so the losses differ as two seeds of one trainer would.
 """
 
 import argparse
@@ -21,6 +21,12 @@ NOT_FOR_THE_PEER = {"dataset", "dataset_dir", "max_train_samples", "predict_with
 def examples_of(config: Json, split: str) -> list[Example]:
     lines = trainers.run_ours(["data"], config, "--split", split, "--json").splitlines()
     return [{key: row[key] for key in ("input_ids", "labels")} for row in map(json.loads, lines)]
+
+
+def save_starting_model(config: Json, folder: str) -> None:
+    """Saves the model untrained, with the rows that ft-seq2seq draws for added tokens."""
+    untrained = {"learning_rate": 0, "max_steps": 1, "do_eval": False, "output_dir": folder}
+    trainers.run_ours(["train"], config | untrained)
 
 
 def our_loss(config: Json) -> float:
@@ -67,7 +73,9 @@ def main() -> None:
     for seed in arguments.seeds:
         for name, train in TRAINERS.items():
             with tempfile.TemporaryDirectory() as folder:
-                losses[name].append(train(recipe | {"seed": seed, "output_dir": f"{folder}/out"}))
+                config = recipe | {"seed": seed, "output_dir": f"{folder}/out"}
+                save_starting_model(config, f"{folder}/start")
+                losses[name].append(train(config | {"model_name_or_path": f"{folder}/start"}))
             print(f"seed {seed}: {name}, dev loss {losses[name][-1]:.4f}", file=sys.stderr)
 
     table = [["Trainer", *(f"Seed {seed}" for seed in arguments.seeds), "Mean"]]
