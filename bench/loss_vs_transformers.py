@@ -71,12 +71,13 @@ def main() -> None:
 
     losses: dict[str, list[float]] = {name: [] for name in TRAINERS}
     for seed in arguments.seeds:
-        for name, train in TRAINERS.items():
-            with tempfile.TemporaryDirectory() as folder:
-                config = recipe | {"seed": seed, "output_dir": f"{folder}/out"}
-                save_starting_model(config, f"{folder}/start")
-                losses[name].append(train(config | {"model_name_or_path": f"{folder}/start"}))
-            print(f"seed {seed}: {name}, dev loss {losses[name][-1]:.4f}", file=sys.stderr)
+        with tempfile.TemporaryDirectory() as folder:
+            start = f"{folder}/start"
+            save_starting_model(recipe | {"seed": seed}, start)
+            config = recipe | {"seed": seed, "model_name_or_path": start}
+            for name, train in TRAINERS.items():
+                losses[name].append(train(config | {"output_dir": f"{folder}/{name}"}))
+                print(f"seed {seed}: {name}, dev loss {losses[name][-1]:.4f}", file=sys.stderr)
 
     table = [["Trainer", *(f"Seed {seed}" for seed in arguments.seeds), "Mean"]]
     for name, values in losses.items():
